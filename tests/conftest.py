@@ -1,0 +1,37 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import trtlab
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    """No test reads or writes the user's cache or settings."""
+    monkeypatch.setenv("TRTLAB_HOME", str(tmp_path / "trtlab-home"))
+
+
+@pytest.fixture(scope="session")
+def no_gpu():
+    """For verdicts that were recorded with TensorRT-RTX on a machine without a GPU."""
+    target = trtlab.doctor().target
+    if target.library != "tensorrt_rtx" or target.facts.get("driver_cuda"):
+        pytest.skip(f"The expected verdicts are those of TensorRT-RTX with no GPU, and this is {target}.")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, which keeps the worker warm."""
+    from trtlab._cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["trtlab", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        data = json.loads(out, parse_constant=pytest.fail) if "--json" in arguments and out else None
+        return SimpleNamespace(status=stop.value.code or 0, out=out, err=err, json=data)
+
+    return run

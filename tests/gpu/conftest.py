@@ -1,0 +1,41 @@
+import os
+
+import pytest
+
+import trtlab
+
+
+def runnable(target, release=""):
+    info = trtlab.doctor(target).target
+    if info.cannot_run:
+        pytest.skip(str(info.cannot_run))
+    if release not in info.name:
+        pytest.skip(f"It checks what {release} does, and this is {info.name}.")
+    return target
+
+
+def classic_python():
+    if "TRT86_PYTHON" not in os.environ:
+        pytest.skip("Set TRT86_PYTHON to a Python that has TensorRT 8.6.0.")
+    return runnable(f"tensorrt@{os.environ['TRT86_PYTHON']}", "TensorRT 8.6.0")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Settings for whichever library trtlab chooses here."""
+    return {"target": runnable("auto")}
+
+
+@pytest.fixture(scope="session")
+def rtx16():
+    return {"target": runnable("rtx", "TensorRT-RTX 1.6.1")}
+
+
+@pytest.fixture(scope="session")
+def trt86():
+    return {"target": classic_python(), "optimization_level": 0}
+
+
+@pytest.fixture(params=["gpu", "trt86"])
+def any_library(request):
+    return request.getfixturevalue(request.param)

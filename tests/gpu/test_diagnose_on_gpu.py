@@ -1,0 +1,54 @@
+import pytest
+from support import blamed, by_rule, load_case
+
+import trtlab
+
+pytestmark = pytest.mark.gpu
+
+
+def test_a_healthy_model_passes_every_stage(any_library):
+    result = trtlab.diagnose(trtlab.load(trtlab.example("classifier"), **any_library))
+    assert [stage.status for stage in result.stages] == ["passed"] * 5, result
+
+
+def test_a_fixed_batch_fails_at_run(any_library):
+    result = trtlab.diagnose(load_case("reshape-batch-at-max", **any_library))
+    assert (result.stage, blamed(result)) == ("run", {"/model.5/Reshape"}), result
+
+
+def test_narrowed_input_types_are_fed_rightly(any_library):
+    result = trtlab.diagnose(load_case("float64-input", **any_library))
+    assert (result.ok, result.not_run) == (True, ()), result
+    assert by_rule(result)["io-type-changed"].tensors == ("features",)
+
+
+def test_a_shape_input_runs(gpu):
+    result = trtlab.diagnose(load_case("profile-shape-input-values", shape_values="length:4:12:24", **gpu))
+    assert result.stages[3].status == "passed", result
+
+
+def test_the_abort_of_rtx_is_a_crash(rtx16):
+    result = trtlab.diagnose(load_case("roialign-without-driver", **rtx16))
+    assert (result.stage, result.errors[0].rule) == ("parse", "crash"), result
+    assert "SIGABRT" in result.errors[0].message
+
+
+def test_the_segfault_of_8_6_is_a_crash(trt86):
+    result = trtlab.diagnose(load_case("gridsample-5d", **trt86))
+    assert (result.stage, result.errors[0].rule) == ("parse", "crash"), result
+    assert "SIGSEGV" in result.errors[0].message
+
+
+def test_wrong_numbers_fail_the_accuracy_stage(rtx16):
+    assert trtlab.diagnose(load_case("gridsample-5d", **rtx16)).stage == "accuracy"
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes"),
+    [
+        ("dynamic-quantize", {"/model.3/DynamicQuantizeLinear", "/model.3/MatMulInteger"}),
+        ("if-squeeze-rank", {"/model.5/If"}),
+    ],
+)
+def test_the_parser_of_8_6_is_understood(name, nodes, trt86):
+    assert blamed(trtlab.diagnose(load_case(name, **trt86))) == nodes

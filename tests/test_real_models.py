@@ -1,0 +1,31 @@
+import pytest
+from support import by_rule, real_model
+
+import trtlab
+
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("no_gpu")]
+
+
+def nodes_of(case, *ops):
+    return {name for name, node in case.model.graph.by_name.items() if node.op_type in ops}
+
+
+def test_minilm_builds():
+    assert trtlab.diagnose(real_model("minilm")).ok
+
+
+def test_quantized_minilm_lists_every_blocker():
+    result = trtlab.diagnose(real_model("minilm-quantized"))
+    assert {error.rule: set(error.nodes) for error in result.errors} == {
+        "nonzero-zero-point": nodes_of(result.case, "DequantizeLinear"),
+        "dynamic-quantization": nodes_of(result.case, "DynamicQuantizeLinear", "MatMulInteger"),
+    }
+    assert len(by_rule(result)["dynamic-quantization"].nodes) == 60
+
+
+def test_piper_lists_its_nonzero_nodes_and_the_fault_behind_them():
+    result = trtlab.diagnose(real_model("piper"))
+    assert [error.rule for error in result.errors] == ["rtx-lacks-nonzero", "float-input-as-shape"]
+    assert set(result.errors[0].nodes) == nodes_of(result.case, "NonZero")
+    assert len(result.errors[0].nodes) == 21
+    assert "/Range" in result.errors[1].nodes

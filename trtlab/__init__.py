@@ -1,0 +1,43 @@
+"""Find out why TensorRT rejects, crashes on, gets wrong or runs slowly an ONNX model."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trtlab._base.errors import InputError as InputError
+    from trtlab._base.errors import TrtlabError as TrtlabError
+    from trtlab._base.shipped import example as example
+    from trtlab._case.case import Case as Case
+    from trtlab._case.loading import load as load
+    from trtlab._diagnose.diagnose import diagnose as diagnose
+    from trtlab._diagnose.diagnosis import Diagnosis as Diagnosis
+    from trtlab._diagnose.doctor import doctor as doctor
+    from trtlab._knowledge.findings import Finding as Finding
+    from trtlab._widgets.workbench import Workbench as Workbench
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Case": "_case.case",
+    "Diagnosis": "_diagnose.diagnosis",
+    "Finding": "_knowledge.findings",
+    "InputError": "_base.errors",
+    "TrtlabError": "_base.errors",
+    "Workbench": "_widgets.workbench",
+    "diagnose": "_diagnose.diagnose",
+    "doctor": "_diagnose.doctor",
+    "example": "_base.shipped",
+    "load": "_case.loading",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trtlab' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"trtlab.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

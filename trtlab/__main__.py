@@ -1,0 +1,3 @@
+from trtlab._cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""The example models and notebooks that come with the package."""
+
+import shutil
+from pathlib import Path
+
+from trtlab._base.errors import InputError, listing
+from trtlab._base.files import replacing
+
+
+def shipped_folder(name: str) -> Path:
+    package = Path(__file__).parent.parent
+    in_wheel = package / "_shipped" / name
+    return in_wheel if in_wheel.is_dir() else package.parent / name
+
+
+def example_models() -> list[Path]:
+    return sorted(shipped_folder("data").glob("*.onnx"))
+
+
+def example(name: str) -> Path:
+    """The path of a file that ships with trtlab. For a model, ``.onnx`` may be left out."""
+    folder = shipped_folder("data")
+    files = {file.name.removesuffix(".onnx"): file for file in sorted(folder.iterdir()) if file.suffix != ".md"}
+    try:
+        return files[name.removesuffix(".onnx")]
+    except KeyError:
+        raise InputError(f"There is no example named {name!r}. There are: {listing(files, 40)}.") from None
+
+
+def copy_notebooks(folder: Path) -> list[Path]:
+    """Copy the notebooks that ``folder`` lacks, leaving the user's edits alone, and return them all in order."""
+    copies = []
+    for notebook in sorted(shipped_folder("notebooks").glob("*.ipynb")):
+        copy = folder / notebook.name
+        if not copy.exists():
+            with replacing(copy) as partial:
+                shutil.copyfile(notebook, partial)
+        copies.append(copy)
+    return copies

@@ -1,0 +1,1 @@
+"""The Case, and users' ways of spelling shapes, inputs and options."""

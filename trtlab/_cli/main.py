@@ -1,0 +1,77 @@
+"""The commands. Each turns arguments into one call of the package, and prints the result."""
+
+import io
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import trtlab
+from trtlab._base.errors import InputError, TrtlabError
+from trtlab._base.result import SCHEMA
+from trtlab._cli.options import TARGET_HELP, Json, Model, with_case_options
+from trtlab._cli.printing import finish
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Find out why TensorRT rejects, crashes on, gets wrong or runs slowly an ONNX model."""
+    if version:
+        print(f"trtlab {trtlab.__version__}")
+        raise typer.Exit
+
+
+@app.command()
+@with_case_options
+def diagnose(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
+    """Check, parse, build and run a model, and report every blocker."""
+    finish(trtlab.diagnose(trtlab.load(model, **settings)), as_json)
+
+
+@app.command()
+def doctor(target: Annotated[str | None, typer.Option(help=TARGET_HELP)] = None, as_json: Json = False) -> None:
+    """Say what is installed, which stages can run here, and how to get the rest."""
+    finish(trtlab.doctor(target), as_json)
+
+
+@app.command()
+def demo(as_json: Json = False) -> None:
+    """Diagnose a failing model that ships with trtlab."""
+    print("Diagnosing an example with three faults. For your own model: trtlab diagnose MODEL.onnx\n", file=sys.stderr)
+    result = trtlab.diagnose(trtlab.example("detector"))
+    finish(result, as_json, ok="parse" not in result.not_run)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option(help="Where your copies of the notebooks go.")] = Path("trtlab-notebooks"),
+) -> None:
+    """Copy the notebooks to a working folder and open the first. Other options go to JupyterLab."""
+    from trtlab._cli.lab import open_lab
+
+    raise typer.Exit(open_lab(folder, context.args))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A node's name need not fit the console's code page.
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = app(prog_name="trtlab")
+    except TrtlabError as error:
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from trtlab._views.text import printable
+
+    print(f"error: {printable(message)}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"schema": SCHEMA, "target": None, "findings": [], "error": message}))
+    sys.exit(status)

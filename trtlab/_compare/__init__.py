@@ -1,0 +1,1 @@
+"""TensorRT's numbers against ONNX Runtime's."""

@@ -1,0 +1,1 @@
+"""Every stage of a case, and every blocker in it."""

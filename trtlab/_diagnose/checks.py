@@ -1,0 +1,107 @@
+"""What can be said of a case before TensorRT sees it."""
+
+import re
+from collections.abc import Iterator
+
+import onnx
+
+from trtlab._base.errors import listing
+from trtlab._case.case import Case
+from trtlab._case.ranges import input_axes
+from trtlab._case.spelling import Range, spell
+from trtlab._graph import precision, walk, weights
+from trtlab._graph.model import Model
+from trtlab._graph.operands import QDQ_OPS
+from trtlab._knowledge.blame import culprits
+from trtlab._knowledge.catalog import Match, rule
+from trtlab._knowledge.findings import Finding
+from trtlab._runtime import messages
+
+
+def check(case: Case) -> list[Finding]:
+    return [*_missing_data(case.model), *_validity(case.model), *profile_faults(case), *precision_notes(case)]
+
+
+def _missing_data(model: Model) -> Iterator[Finding]:
+    if model.missing:
+        tensors = [data.tensor for data in model.missing]
+        files = listing(dict.fromkeys(f"{data.file} {data.reason}" for data in model.missing), 4)
+        readers = [node.name for node in model.graph.readers(tensors)]
+        yield rule("external-data-missing").finding("predicted", f"{files}.", readers, tensors)
+
+
+def _validity(model: Model) -> Iterator[Finding]:
+    """Only a warning, as TensorRT takes many models that the checker does not."""
+    proto = model.copy_proto()
+    if model.data_files:
+        for _, tensor in walk.named_tensors(proto):
+            if weights.is_external(tensor):  # The checker does not look for a file whose name starts with "#".
+                weights.point_at(tensor, "#held", 0, 0)
+    try:
+        onnx.checker.check_model(proto)
+    except onnx.checker.ValidationError as error:
+        text = " ".join(str(error).split())
+        name = re.search(r"Name: (.*?) OpType", text)
+        nodes = [name[1]] if name and name[1] in model.graph.by_name else messages.named_nodes(text, model.graph)
+        yield rule("invalid-onnx").finding("predicted", f"onnx.checker: {text}", nodes, severity="warning")
+
+
+def profile_faults(case: Case) -> Iterator[Finding]:
+    axes = input_axes(case.model)
+    spans: dict[str, tuple[str, tuple[int, ...]]] = {}
+    for name, span in case.profile.items():
+        dims, kind = axes[name], case.model.input_types[name]
+        columns = list(zip(*span, strict=True))
+        if len(dims) != len(columns) or any(
+            isinstance(dim, int) and set(sizes) != {dim} for dim, sizes in zip(dims, columns, strict=True)
+        ):
+            yield _about("profile-contradicts-model", f"{name} is {kind}, but its profile is {span}.", name)
+            continue
+        yield from _range_faults(name, span, case.shapes[name])
+        for dim, sizes in zip(dims, columns, strict=True):
+            if isinstance(dim, str) and spans.setdefault(dim, (name, sizes))[1] != sizes:
+                other, others = spans[dim]
+                detail = f"The axis {dim} has the range {others} in {other}, but {sizes} in {name}."
+                yield _about("profile-inconsistent", detail, other, name)
+    for name, span in case.shape_values.items():
+        yield from _range_faults(name, span, tuple(case.inputs[name].reshape(-1).tolist()))
+
+
+def _range_faults(name: str, span: Range, actual: tuple[int, ...]) -> Iterator[Finding]:
+    if not span.holds(span.opt):
+        yield _about("profile-inconsistent", f"For {name}, opt lies outside the range: {span}.", name)
+    elif not span.holds(actual):
+        yield _about("input-outside-profile", f"{name} is given as {spell(actual)}, but its range is {span}.", name)
+
+
+def _about(rule_id: str, detail: str, *tensors: str) -> Finding:
+    return rule(rule_id).finding("predicted", detail, tensors=tensors)
+
+
+def supplied_ranges(case: Case, confirmed: bool) -> Iterator[Finding]:
+    """``confirmed``: TensorRT has parsed the model, and takes the inputs in ``shape_values`` for shapes."""
+    shapes = [name for name in case.profile if name in case.supplied or name in case.pinned]
+    if shapes:
+        notes = {name: " (the one shape given)" if name in case.pinned else "" for name in shapes}
+        detail = "\n".join(f"{name}: {case.profile[name]}{note}" for name, note in notes.items())
+        yield rule("profile-supplied").finding("predicted", detail, tensors=shapes)
+    if values := [name for name in case.shape_values if name in case.supplied]:
+        path = rule("shape-values-missing")
+        nodes = [node for name in values for node in culprits(Match(path, {"tensor": name}), (), case.model)[0]]
+        detail = "\n".join(f"{name}: {case.shape_values[name]}" for name in values)
+        if nodes or confirmed:
+            yield rule("shape-values-supplied").finding("predicted", detail, nodes, values)
+
+
+def precision_notes(case: Case) -> Iterator[Finding]:
+    if case.narrows:
+        misfits = precision.misfits(case.model, case.precision, case.keep_fp32)
+        for fate in dict.fromkeys(misfit.fate for misfit in misfits):
+            group = [misfit for misfit in misfits if misfit.fate == fate]
+            values = listing((f"{misfit.tensor} holds {misfit.value:.3g}" for misfit in group), 3)
+            nodes, tensors = [node for misfit in group for node in misfit.nodes], [misfit.tensor for misfit in group]
+            yield rule(f"weight-{fate}").finding("predicted", f"In {case.precision.upper()}: {values}.", nodes, tensors)
+    elif case.precision in precision.LOW_TYPES and case.precision not in precision.narrow_types(case.model):
+        yield rule("precision-from-graph").finding("predicted")
+    elif case.precision in ("int8", "fp8") and not case.model.op_types & {*QDQ_OPS, "DynamicQuantizeLinear"}:
+        yield rule("int8-needs-scales").finding("predicted", "It has no Q/DQ nodes, so it is built in its own types.")

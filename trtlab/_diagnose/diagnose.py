@@ -1,0 +1,142 @@
+"""``trtlab.diagnose``: take a case through every stage that can run here."""
+
+from dataclasses import replace
+
+from trtlab._base import progress
+from trtlab._case.case import Case
+from trtlab._case.loading import CaseLike, as_case
+from trtlab._case.spelling import Range
+from trtlab._compare.outputs import random_tensors, wrong_outputs
+from trtlab._compare.tolerance import default_tolerance
+from trtlab._diagnose import checks
+from trtlab._diagnose.blockers import BlockerSearch
+from trtlab._diagnose.diagnosis import STAGES, Diagnosis, Stage
+from trtlab._diagnose.narrowing import at_working_sizes
+from trtlab._diagnose.omens import omens
+from trtlab._knowledge.blame import explain_complaint, match_complaint
+from trtlab._knowledge.catalog import rule
+from trtlab._knowledge.findings import Finding, merged
+from trtlab._runtime import pool
+from trtlab._runtime.capabilities import TargetInfo
+from trtlab._runtime.outcome import Interrupted, Outcome
+from trtlab._runtime.reference import ReferenceFailed, run_reference
+from trtlab._runtime.trial import attempt, target_of
+
+
+def diagnose(case: CaseLike) -> Diagnosis:
+    """Check, parse and build the model; on a GPU also run it, and compare its outputs with ONNX Runtime's.
+
+    Every blocker is reported, not only the first. A crash, a hang or Ctrl-C is a result like any other.
+    """
+    examination = _Examination(as_case(case))
+    with progress.shown():
+        try:
+            examination.run()
+        except KeyboardInterrupt as interrupt:
+            examination.note_interrupt(interrupt)
+    return examination.result()
+
+
+class _Examination:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._target: TargetInfo | None = None
+        self._stages: dict[str, Stage] = {}
+        self._findings: list[Finding] = []
+        self._search: BlockerSearch | None = None
+        self._why_not_run = ""
+        self._log = ""
+
+    def run(self) -> None:
+        pool.warm(self._case.target, self._case.options.plugins)
+        progress.report("Checking the model")
+        self._findings += checks.check(self._case)
+        faulty = any(finding.severity == "error" for finding in self._findings)
+        self._stages["check"] = Stage("check", "failed" if faulty else "passed")
+        progress.report("Starting TensorRT")
+        target = self._target = target_of(self._case)
+        if problem := target.cannot_build or target.lacks(self._case.precision):
+            self._why_not_run = str(problem)
+            self._findings.append(rule("no-tensorrt").finding("observed", str(problem)))
+            return
+        outcome = self._try(target)
+        self._note(outcome)
+        self._findings += omens(self._case, outcome, target)
+        if outcome.passed and target.cannot_run:
+            self._why_not_run = str(target.cannot_run)
+        elif outcome.passed:
+            self._check_accuracy(outcome, target)
+        elif outcome.stage == "run":
+            self._findings += (explain_complaint(found, self._case.model, target) for found in outcome.complaints)
+        else:
+            self._search = BlockerSearch(self._case, target)
+            self._search.run(outcome)
+
+    def _try(self, target: TargetInfo) -> Outcome:
+        through = "build" if target.cannot_run else "run"
+        progress.report(f"Building with {target.name}")
+        outcome = attempt(self._case, through)
+        if shape_inputs := outcome.network.get("shape_inputs"):
+            outcome = self._supply_values(shape_inputs, through) or outcome
+        if outcome.network:  # TensorRT has the last word on which inputs are shapes.
+            used = {name: span for name, span in self._case.shape_values.items() if name in (shape_inputs or ())}
+            self._case = replace(self._case, shape_values=used)
+        by_size = any(match_complaint(found, target.library).rule.by_size for found in outcome.complaints)
+        guessed = self._case.supplied.intersection(self._case.profile)
+        if by_size and guessed and outcome.stage != "parse" and (narrowed := at_working_sizes(self._case)):
+            second = attempt(narrowed, through)
+            if second.passed:
+                hazards = (explain_complaint(found, self._case.model, target) for found in outcome.complaints)
+                self._findings += (replace(finding, severity="warning") for finding in hazards)
+                self._case, outcome = narrowed, second
+        return outcome
+
+    def _supply_values(self, shape_inputs: list[str], through: str) -> Outcome | None:
+        """Try again if TensorRT takes an input for a shape where our reading of the graph did not."""
+        case = self._case
+        if not (missed := [name for name in shape_inputs if name not in case.shape_values and name in case.inputs]):
+            return None
+        values = {name: Range(*[tuple(map(int, case.inputs[name].reshape(-1)))] * 3) for name in missed}
+        self._case = replace(case, shape_values={**case.shape_values, **values}, supplied=case.supplied.union(missed))
+        return attempt(self._case, through)
+
+    def _note(self, outcome: Outcome) -> None:
+        self._log = outcome.log_text
+        for name in STAGES[1 : STAGES.index(outcome.stage)]:
+            self._stages[name] = Stage(name, "passed")
+        self._stages[outcome.stage] = Stage(outcome.stage, outcome.status)
+        if not outcome.passed:
+            self._why_not_run = f"The {outcome.stage} stage did not pass."
+
+    def _check_accuracy(self, outcome: Outcome, target: TargetInfo) -> None:
+        case = self._case
+        progress.report("Comparing with ONNX Runtime")
+        if random_tensors(case.model).issuperset(case.model.graph.outputs):
+            self._why_not_run = "Every output depends on random numbers."
+            return
+        try:
+            want = run_reference(case.model, case.inputs, case.options.timeout)
+        except ReferenceFailed as failure:
+            self._why_not_run = f"ONNX Runtime cannot run the model: {failure}"
+            return
+        tolerance = default_tolerance(case, target)
+        wrong = wrong_outputs(case, outcome.outputs, want, tolerance)
+        self._stages["accuracy"] = Stage("accuracy", "failed" if wrong else "passed", f"tolerance {tolerance:g}")
+        if wrong:
+            detail = "\n".join(f"{name}: {found}" for name, found in wrong.items())
+            self._findings.append(rule("wrong-output").finding("observed", detail, tensors=wrong))
+
+    def note_interrupt(self, interrupt: KeyboardInterrupt) -> None:
+        if isinstance(interrupt, Interrupted) and "parse" not in self._stages:
+            self._note(interrupt.outcome)
+        self._why_not_run = "It was interrupted."
+        self._findings.append(rule("interrupted").finding("observed"))
+
+    def result(self) -> Diagnosis:
+        stages = tuple(self._stages.get(name) or Stage(name, "not run", self._why_not_run) for name in STAGES)
+        findings = [
+            *self._findings,
+            *(self._search.findings if self._search else ()),
+            *checks.supplied_ranges(self._case, "build" in self._stages),
+        ]
+        return Diagnosis(self._target, merged(findings), self._case, stages, self._log)

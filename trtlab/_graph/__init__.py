@@ -1,0 +1,1 @@
+"""ONNX loading, analysis and surgery. Nothing here calls TensorRT."""

@@ -1,0 +1,175 @@
+"""Weights held by reference, so that cutting a model and sending it to a worker copies none of them.
+
+Every external tensor's location is relative to one root, that of the file system. TensorRT and ONNX Runtime
+take a single base folder and refuse both ``..`` and links that leave it; this way one model can still
+draw on the user's data files and on our scratch files at once.
+"""
+
+import hashlib
+import math
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+from onnx import ModelProto, TensorProto, numpy_helper
+
+from trtlab._base.errors import TrtlabError
+from trtlab._base.files import scratch_folder
+from trtlab._graph import walk
+
+Array = NDArray[Any]
+
+#: Smaller tensors stay in the graph, where shape inference can read them.
+INLINE_BYTES = 4096
+#: A model with less than this in large weights is cheap to copy as it is.
+_SPILL_BYTES = 4 << 20
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class MissingData:
+    tensor: str
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Extent:
+    file: Path
+    offset: int
+    length: int
+
+    def read(self) -> bytes:
+        try:
+            with self.file.open("rb") as file:
+                file.seek(self.offset)
+                return file.read(self.length)
+        except OSError as error:
+            raise TrtlabError(f"The weights in {self.file.name} cannot be read: {error.strerror}.") from None
+
+
+def data_root() -> Path:
+    return Path(scratch_folder().anchor)
+
+
+def is_external(tensor: TensorProto) -> bool:
+    return bool(tensor.data_location == TensorProto.EXTERNAL)
+
+
+def byte_size(tensor: TensorProto) -> int:
+    name = TensorProto.DataType.Name(tensor.data_type)
+    packed_bits = 2 if name.endswith("INT2") else 4 if name.endswith(("INT4", "FLOAT4E2M1")) else 0
+    bits = packed_bits or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return (int(math.prod(tensor.dims)) * bits + 7) // 8
+
+
+def extent_of(tensor: TensorProto) -> Extent:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    length = int(entries.get("length") or 0) or byte_size(tensor)
+    return Extent(data_root() / entries.get("location", ""), int(entries.get("offset") or 0), length)
+
+
+def point_at(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    tensor.ClearField("raw_data")
+    del tensor.external_data[:]
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def _location(file: Path) -> str:
+    return file.relative_to(data_root()).as_posix()
+
+
+def embed(tensor: TensorProto) -> None:
+    tensor.raw_data = extent_of(tensor).read()
+    tensor.ClearField("data_location")
+    del tensor.external_data[:]
+
+
+def to_array(tensor: TensorProto) -> Array:
+    if is_external(tensor):
+        tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=extent_of(tensor).read())
+    return numpy_helper.to_array(tensor)
+
+
+def resolve_external(proto: ModelProto, folder: Path) -> tuple[MissingData, ...]:
+    """Make the model's external locations independent of its folder, and list the data that is not there."""
+    missing = []
+    files: dict[str, Path] = {}
+    for name, tensor in walk.named_tensors(proto):
+        if not is_external(tensor):
+            continue
+        location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+        relative = Path(location.replace("\\", "/"))
+        escapes = bool(relative.anchor) or ".." in relative.parts
+        if location not in files:
+            files[location] = scratch_folder() / "absent" / "data" if escapes else _reachable(folder / relative)
+        file, declared = files[location], extent_of(tensor)
+        point_at(tensor, _location(file), declared.offset, declared.length)
+        if escapes:
+            missing.append(MissingData(name, location, "lies outside the model's folder, which ONNX forbids"))
+        elif not file.is_file():
+            missing.append(MissingData(name, location, "is not beside the model"))
+        elif (size := file.stat().st_size) < declared.offset + declared.length:
+            missing.append(MissingData(name, location, f"is cut off, at {size:,} bytes"))
+        elif declared.length < INLINE_BYTES:
+            embed(tensor)
+    return tuple(missing)
+
+
+def _reachable(file: Path) -> Path:
+    real = file.resolve()
+    if real.is_relative_to(data_root()):
+        return real
+    # Only on Windows, for a file on another drive than the scratch folder.
+    copy = scratch_folder() / secrets.token_hex(8)
+    if real.is_file():
+        shutil.copyfile(real, copy)
+    return copy
+
+
+def spill(tensors: Iterable[TensorProto]) -> bool:
+    """Move large weights to a scratch file named after its content. Says whether anything moved."""
+    large = [tensor for tensor in tensors if tensor.HasField("raw_data") and byte_size(tensor) >= INLINE_BYTES]
+    if sum(map(byte_size, large)) < _SPILL_BYTES:
+        return False
+    partial = scratch_folder() / secrets.token_hex(8)
+    digest, extents = hashlib.sha256(), []
+    try:
+        with partial.open("wb") as file:
+            for tensor in large:
+                data = tensor.raw_data
+                file.write(bytes(-file.tell() % ALIGNMENT))
+                extents.append((file.tell(), len(data)))
+                file.write(data)
+                digest.update(data)
+    except OSError:  # With no room on disk the weights stay in memory: slower, but the same.
+        partial.unlink(missing_ok=True)
+        return False
+    digest.update(repr(extents).encode())
+    final = partial.with_name(digest.hexdigest()[:32])
+    if final.exists():
+        partial.unlink()
+    else:
+        os.replace(partial, final)
+    for tensor, (offset, length) in zip(large, extents, strict=True):
+        point_at(tensor, _location(final), offset, length)
+    return True
+
+
+def fill_with_zeros(tensor: TensorProto) -> None:
+    """Stand in for data that is missing. The file is sparse, so it takes no room."""
+    length = byte_size(tensor)
+    file = scratch_folder() / f"zeros-{length}"
+    with file.open("ab") as zeros:
+        zeros.truncate(length)
+    point_at(tensor, _location(file), 0, length)
+    if length < INLINE_BYTES:
+        embed(tensor)

@@ -1,0 +1,1 @@
+"""Findings, the rules that explain errors, and log reading."""

@@ -1,0 +1,133 @@
+"""From one of TensorRT's complaints to a finding that names the nodes at fault."""
+
+from collections.abc import Callable, Sequence
+
+from onnx import TensorProto, defs
+
+from trtlab._graph import walk
+from trtlab._graph.model import Model
+from trtlab._graph.operands import CONTROL_FLOW_OPS, QDQ_OPS, SHAPE_ARITHMETIC_OPS, constant_operands, shape_operands
+from trtlab._knowledge.catalog import Match, recognize, rule
+from trtlab._knowledge.findings import Evidence, Finding
+from trtlab._runtime.capabilities import TargetInfo
+from trtlab._runtime.outcome import Complaint
+
+Names = Sequence[str]
+_TENSORRT_TYPES = {
+    getattr(TensorProto, name)
+    for name in "FLOAT FLOAT16 BFLOAT16 DOUBLE BOOL INT8 UINT8 INT32 INT64 INT4 FLOAT8E4M3FN FLOAT4E2M1".split()  # noqa: SIM905
+}
+
+
+def match_complaint(complaint: Complaint, library: str = "") -> Match:
+    match = recognize(complaint.text, complaint.op, library) or Match(rule("unknown"), {})
+    # The parser looks for a plugin whenever it does not know an operator, even one of ONNX's own.
+    if match.rule.id == "missing-plugin" and defs.has(complaint.op or match.names.get("op", "")):
+        return Match(rule("unsupported-op"), match.names)
+    return match
+
+
+def explain_complaint(
+    complaint: Complaint, model: Model, target: TargetInfo | None, evidence: Evidence = "observed"
+) -> Finding:
+    match = match_complaint(complaint, target.library if target else "")
+    nodes, tensors = culprits(match, complaint.nodes, model)
+    op = complaint.op or match.names.get("op", "")
+    said = f"{target.name if target else 'TensorRT'}: {complaint.text}"
+    return match.rule.finding(evidence, said, nodes, tensors, op=op)
+
+
+def culprits(match: Match, named: Names, model: Model) -> tuple[Names, Names]:
+    graph = model.graph
+    captured = match.names.get("tensor", "").strip("'\"`")
+    tensors = [name for name in (captured, captured.rstrip(".!,)")) if graph.has_tensor(name) or name in graph.maker]
+    if not named and match.names.get("node") in graph.by_name:
+        named = [match.names["node"]]
+    return _STRATEGIES[match.rule.blame](model, named, tensors[:1])
+
+
+def _as_named(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    return nodes, tensors
+
+
+def _maker(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    return [model.graph.maker[name].name for name in tensors if name in model.graph.maker], tensors
+
+
+def _holder(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    """The Loop whose body makes the tensor."""
+    graph = model.graph
+    made_by = {graph.maker[name].name for name in tensors if name in graph.maker}
+    holders = (
+        node
+        for node in graph.by_name.values()
+        for body in walk.bodies(node)
+        if any(inner.name in made_by for inner in body.node)
+    )
+    return nodes or [node.name for node in holders], tensors
+
+
+def _users(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    """The error is about a tensor: the node that makes it, or else those that read it."""
+    graph = model.graph
+    makers = [graph.maker[name] for name in tensors if name in graph.maker]
+    users = makers or (graph.readers(tensors) if tensors else [])
+    return nodes or [node.name for node in users], tensors
+
+
+def _foreign_types(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    """The parser stops at the first input or weight of a type that it lacks, and may not even name that."""
+    if nodes:
+        return nodes, tensors
+    stored = {name: tensor.data_type for name, tensor in model.graph.initializers.items()}
+    declared = {name: kind.element for name, kind in model.input_types.items()}
+    declared |= {name: value.type.tensor_type.elem_type for name, value in model.graph.outputs.items()}
+    foreign = [name for name, element in (declared | stored).items() if element not in _TENSORRT_TYPES]
+    sources = [name for name in foreign if name not in model.graph.producer] or foreign
+    return _users(model, (), list(dict.fromkeys([*tensors, *sources])))
+
+
+def _shape_path(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    """Where an input enters the arithmetic that makes a shape, and the nodes that take that shape."""
+    graph = model.graph
+    reached = graph.descendants(tensors, through=lambda node: node.op_type in SHAPE_ARITHMETIC_OPS)
+    carrying = {*tensors, *graph.written_by(at for at in reached if graph.nodes[at].op_type in SHAPE_ARITHMETIC_OPS)}
+    sinks = [at for at in reached if not carrying.isdisjoint(shape_operands(graph.nodes[at]))]
+    on_path = graph.ancestors((name for at in sinks for name in shape_operands(graph.nodes[at])), carrying.__contains__)
+    entries = [at for name in tensors for at in graph.consumers(name) if at in on_path]
+    return [*graph.names([*entries, *sinks]), *nodes], tensors
+
+
+def _shape_source(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    """Add the control flow from which the named node's shape operand comes."""
+    graph = model.graph
+    operands = [name for node in nodes for name in shape_operands(graph.by_name[node])]
+    structural = graph.structural
+    feeding = graph.ancestors(operands, through=structural.__contains__)
+    return [*graph.names(at for at in feeding if graph.nodes[at].op_type in CONTROL_FLOW_OPS), *nodes], operands
+
+
+def _runtime_operand(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    operands = [name for node in nodes for name in constant_operands(model.graph.by_name[node])]
+    return nodes, [name for name in operands if name not in model.graph.constants] or tensors
+
+
+def _unsigned_quantization(model: Model, nodes: Names, tensors: Names) -> tuple[Names, Names]:
+    def unsigned(name: str) -> bool:
+        return name in model.quick_types and model.quick_types[name].element == TensorProto.UINT8
+
+    pairs = (node for node in walk.all_nodes(model.proto) if node.op_type in QDQ_OPS)
+    return nodes or [node.name for node in pairs if any(map(unsigned, (*node.input, *node.output)))], tensors
+
+
+_STRATEGIES: dict[str, Callable[[Model, Names, Names], tuple[Names, Names]]] = {
+    "": _as_named,
+    "maker": _maker,
+    "holder": _holder,
+    "users": _users,
+    "foreign-types": _foreign_types,
+    "shape-path": _shape_path,
+    "shape-source": _shape_source,
+    "runtime-operand": _runtime_operand,
+    "unsigned-quantization": _unsigned_quantization,
+}

@@ -1,0 +1,96 @@
+"""The rules: for each cause, how TensorRT words it, what it means and what to do. They are kept in ``rules/``."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from trtlab._knowledge.findings import Evidence, Finding, Severity
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+#: Patterns see no more of a message than this, which bounds their cost.
+_MATCHED_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    #: ``{op}`` stands for the operator.
+    title: str
+    cause: str
+    advice: str
+    #: Regular expressions, of which one must be found. A group named ``tensor`` or ``node`` captures a name.
+    match: tuple[str, ...] = ()
+    #: Messages that this rule must explain, each as "OP|TEXT" or "TEXT". The tests check them.
+    examples: tuple[str, ...] = ()
+    #: If given, the rule holds only for these operators.
+    ops: tuple[str, ...] = ()
+    #: If given, the rule does not hold for the other library.
+    library: str = ""
+    severity: Severity = "error"
+    #: What the error follows from: the node alone, its operands' types too, or anything around it.
+    depends: Literal["node", "types", "context"] = "context"
+    #: Whether other sizes might make the error go away.
+    by_size: bool = False
+    #: How to find the nodes at fault, where that is not simply those named.
+    blame: str = ""
+
+    def finding(
+        self,
+        evidence: Evidence,
+        detail: str = "",
+        nodes: Iterable[str] = (),
+        tensors: Iterable[str] = (),
+        severity: Severity | None = None,
+        op: str = "",
+    ) -> Finding:
+        title, cause, advice = (
+            text.replace("{op}", op or "this operator") for text in (self.title, self.cause, self.advice)
+        )
+        message = f"{title}\n{detail}".strip()
+        nodes, tensors = tuple(dict.fromkeys(nodes)), tuple(dict.fromkeys(tensors))
+        return Finding(self.id, severity or self.severity, evidence, nodes, tensors, message, cause, advice)
+
+
+@dataclass(frozen=True)
+class Match:
+    rule: Rule
+    names: dict[str, str]
+
+
+@functools.cache
+def rules() -> dict[str, Rule]:
+    """In the order in which they are tried: by file name, then as written."""
+    found = {}
+    for file in sorted((Path(__file__).parent / "rules").glob("*.toml")):
+        for name, entry in tomllib.loads(file.read_text(encoding="utf-8")).items():
+            fields: dict[str, Any] = {
+                key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()
+            }
+            found[name] = Rule(name, **fields)
+    return found
+
+
+def rule(name: str) -> Rule:
+    return rules()[name]
+
+
+@functools.cache
+def _patterns() -> list[tuple[Rule, re.Pattern[str]]]:
+    return [(entry, re.compile(pattern, re.IGNORECASE)) for entry in rules().values() for pattern in entry.match]
+
+
+def recognize(text: str, op: str = "", library: str = "") -> Match | None:
+    text = " ".join(text[:_MATCHED_CHARACTERS].split())
+    for entry, pattern in _patterns():
+        applies = (not entry.ops or op in entry.ops) and (not entry.library or library in ("", entry.library))
+        if applies and (match := pattern.search(text)):
+            return Match(entry, {key: value for key, value in match.groupdict().items() if value})
+    return None

@@ -1,0 +1,1 @@
+"""Cutting out subgraphs, and shrinking a failing model."""

@@ -1,0 +1,1 @@
+"""Targets, trials, the worker and the ONNX Runtime reference."""

@@ -1,0 +1,166 @@
+"""The one primitive: try a case on its target, and get an outcome."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import ml_dtypes
+from onnx import TensorProto
+
+from trtlab._base.errors import TrtlabError
+from trtlab._case.case import Case
+from trtlab._graph import precision, walk, weights
+from trtlab._graph.model import Model
+from trtlab._graph.operands import QDQ_OPS
+from trtlab._graph.weights import Array
+from trtlab._runtime import capabilities, pool
+from trtlab._runtime.capabilities import TargetInfo
+from trtlab._runtime.outcome import (
+    Complaint,
+    Interrupted,
+    Outcome,
+    Status,
+    logged_errors,
+    logged_warnings,
+    refusal_complaints,
+)
+from trtlab._runtime.process import Died, Refused, TimedOut, Transcript, Worker
+from trtlab._runtime.worker.wire import Opaque
+
+#: After these, every later CUDA call in the process fails too.
+_CUDA_ERROR = re.compile(r"cuda ?(error|runtime|driver)|illegal (memory|address)|out of memory", re.IGNORECASE)
+
+
+def attempt(case: Case, through: str = "run", fresh: bool = False) -> Outcome:
+    """Take the case through "parse", "build" or "run", stopping at the first failure."""
+    with session(case, fresh) as engine:
+        built = engine.parse() if through == "parse" else engine.build()
+        if through != "run" or not built.passed:
+            return built
+        ran = engine.run(case.inputs)
+        log, seconds = built.log + ran.log, built.seconds + ran.seconds
+        return replace(
+            built,
+            status=ran.status,
+            stage=ran.stage,
+            complaints=ran.complaints,
+            outputs=ran.outputs,
+            log=log,
+            seconds=seconds,
+        )
+
+
+def target_of(case: Case) -> TargetInfo:
+    return capabilities.describe(case.target, case.options.plugins)
+
+
+def require_target(case: Case) -> TargetInfo:
+    info = target_of(case)
+    if problem := info.cannot_build or info.lacks(case.precision):
+        raise TrtlabError(str(problem))
+    return info
+
+
+@contextmanager
+def session(case: Case, fresh: bool = False) -> Iterator["Session"]:
+    """One engine, for as many runs as are wanted. ``fresh`` gives it a process that has done nothing else."""
+    with pool.lease(case.target, case.options.plugins, fresh) as worker:
+        engine = Session(case, worker)
+        try:
+            yield engine
+        finally:
+            engine.release()
+
+
+def weak_flags(case: Case) -> list[str]:
+    """The builder flags with which a weakly typed library honours the case's precision and the graph's types."""
+    model = case.model
+    flags = precision.narrow_types(model) | ({case.precision} & precision.LOW_TYPES.keys())
+    if model.op_types & QDQ_OPS:
+        stored = {tensor.data_type for _, tensor in walk.named_tensors(model.proto)}
+        flags.add("fp8" if TensorProto.FLOAT8E4M3FN in stored else "int8")
+    return sorted(flags)
+
+
+class Session:
+    def __init__(self, case: Case, worker: Worker) -> None:
+        self._case = case
+        self._worker = worker
+        self._handle: int | None = None
+        self._weak = bool(worker.facts["weakly_typed"])
+
+    @property
+    def usable(self) -> bool:
+        return self._handle is not None and self._worker.alive
+
+    def parse(self) -> Outcome:
+        return self._build(self._model(), None)
+
+    def build(self, model: Model | None = None, unfused_debug: bool = False) -> Outcome:
+        """``model`` stands in for the case's own, and must have its precision already."""
+        case, options = self._case, self._case.options
+        settings = {
+            "profile": dict(case.profile),
+            "shape_values": dict(case.shape_values),
+            "flags": ["tf32"] * options.tf32 + (weak_flags(case) if self._weak else []),
+            "fp32_nodes": sorted({*case.keep_fp32, *precision.fp32_nodes(case.model)}) if self._weak else [],
+            "workspace": options.workspace_bytes,
+            "optimization_level": options.optimization_level,
+            "unfused_debug": unfused_debug,
+        }
+        return self._build(model or self._model(), settings)
+
+    def _model(self) -> Model:
+        return self._case.model if self._weak else self._case.typed_model
+
+    def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
+        self.release()
+        root = str(weights.data_root())
+        outcome, result = self.ask("build", "parse", model=model.serialized, data_root=root, settings=settings)
+        self._handle = result["handle"] if outcome.passed else None
+        return outcome
+
+    def run(self, feed: Mapping[str, Array]) -> Outcome:
+        outcome, result = self.ask("run", "run", handle=self._handle, feed=dict(feed))
+        return replace(outcome, outputs={name: _as_array(value) for name, value in (result or {}).items()})
+
+    def release(self) -> None:
+        if self.usable:
+            self.ask("release", "run", handle=self._handle)
+        self._handle = None
+
+    def ask(self, call: str, stage: str, **arguments: Any) -> tuple[Outcome, Any]:
+        transcript, started = Transcript(stage), time.monotonic()
+        model, timeout = self._case.model, self._case.options.timeout
+
+        def outcome(status: Status, *complaints: Complaint) -> Outcome:
+            log, seconds = tuple(transcript.log), time.monotonic() - started
+            warnings = logged_warnings(log, model.graph) if any(line.level == "warning" for line in log) else ((), ())
+            return Outcome(status, transcript.stage, complaints, log, {}, transcript.network, seconds, *warnings)
+
+        try:
+            result = self._worker.call(call, transcript, started + timeout, **arguments)
+        except Refused as refusal:
+            complaints = refusal_complaints(
+                str(refusal), refusal.details, transcript.log, transcript.stage, model.graph
+            )
+            if self._worker.facts["gpu"] and any(_CUDA_ERROR.search(complaint.text) for complaint in complaints):
+                self._worker.stop()
+            return outcome("failed", *complaints), None
+        except Died as death:
+            text = "\n".join([str(death), *logged_errors(transcript.log, native=True)[-5:]])
+            return outcome("crashed", Complaint(text, signature=f"{transcript.stage}: {death}")), None
+        except TimedOut:
+            text = f"The {transcript.stage} stage did not finish within the time limit of {timeout:g} s."
+            return outcome("timeout", Complaint(text, signature=f"{transcript.stage}: time-out")), None
+        except KeyboardInterrupt:
+            raise Interrupted(outcome("interrupted")) from None
+        return outcome("passed"), result
+
+
+def _as_array(value: Array | Opaque) -> Array:
+    array: Array = value.bits.view(getattr(ml_dtypes, value.dtype)) if isinstance(value, Opaque) else value
+    return array

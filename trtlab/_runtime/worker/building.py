@@ -1,0 +1,101 @@
+"""From ONNX bytes to a serialized engine."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .failure import Failure
+from .library import Library
+
+_ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
+
+
+def parse(library: Library, model: bytes, data_root: str) -> tuple[Any, Any, Any]:
+    """Polygraphy's loaders turn the parser's errors into text, and take no folder for the weights of bytes."""
+    from polygraphy.backend.trt import create_network
+
+    builder, network = create_network()
+    parser = library.trt.OnnxParser(network, library.logger)
+    # Only the folder of this path matters.
+    if parser.parse(model, data_root + "model.onnx") and not parser.num_errors:
+        return builder, network, parser
+    errors = []
+    for error in map(parser.get_error, range(parser.num_errors)):
+        named = hasattr(error, "node_name")
+        errors.append(
+            {
+                "text": str(error),
+                "function": error.func(),
+                "description": error.desc(),
+                "index": error.node(),
+                "node": error.node_name() if named else "",
+            }
+        )
+    raise Failure("The model could not be parsed", parser_errors=errors)
+
+
+def describe_network(network: Any) -> dict[str, Any]:
+    inputs = [network.get_input(at) for at in range(network.num_inputs)]
+    outputs = [network.get_output(at) for at in range(network.num_outputs)]
+    return {
+        "types": {tensor.name: tensor.dtype.name for tensor in inputs + outputs},
+        "shape_inputs": [tensor.name for tensor in inputs if tensor.is_shape_tensor],
+    }
+
+
+def build(library: Library, parsed: tuple[Any, Any, Any], settings: dict[str, Any]) -> Any:
+    from polygraphy.backend.trt import CreateConfig, engine_bytes_from_network
+    from polygraphy.exception import PolygraphyException
+
+    builder, network, _ = parsed
+    trt = library.trt
+    extra: dict[str, Any] = {flag: True for flag in settings["flags"] if library.has_flag(flag.upper())}
+    if settings["workspace"] is not None:
+        extra["memory_pool_limits"] = {trt.MemoryPoolType.WORKSPACE: settings["workspace"]}
+    if library.has_optimization_level:
+        extra["builder_optimization_level"] = settings["optimization_level"]
+    if settings["fp32_nodes"] and _pin_fp32(trt, network, set(settings["fp32_nodes"])):
+        extra["precision_constraints"] = "obey"
+    if settings["unfused_debug"]:
+        network.mark_unfused_tensors_as_debug_tensors()
+    # Polygraphy's Profile reads names as wildcards, and fills in what is left out. Ours is given as it is.
+    config = CreateConfig(profiles=[], **extra)(builder, network)
+    _add_profile(builder, network, config, settings)
+    try:
+        return engine_bytes_from_network(parsed, config)
+    except PolygraphyException:
+        raise Failure("The engine could not be built", layer_nodes=_unnamed_layers(network)) from None
+
+
+def _add_profile(builder: Any, network: Any, config: Any, settings: dict[str, Any]) -> None:
+    profile = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        if tensor.is_shape_tensor and tensor.name in settings["shape_values"]:
+            profile.set_shape_input(tensor.name, *settings["shape_values"][tensor.name])
+        if tensor.name in settings["profile"]:
+            profile.set_shape(tensor.name, *settings["profile"][tensor.name])
+    config.add_optimization_profile(profile)
+
+
+def _nodes_of(layer: Any) -> list[str]:
+    return _ONNX_LAYER.findall(getattr(layer, "metadata", "") or "")
+
+
+def _unnamed_layers(network: Any) -> dict[str, list[str]]:
+    return {layer.name: _nodes_of(layer) for layer in network if layer.name.startswith(("(Unnamed", "ONNXTRT_"))}
+
+
+def _pin_fp32(trt: Any, network: Any, nodes: set[str]) -> bool:
+    """Weak typing ignores Casts in the graph, so the layers of these nodes are told their precision."""
+    pinned = False
+    for layer in network:
+        names = _nodes_of(layer) or [layer.name, re.sub(r"_\d+$", "", layer.name)]
+        outputs = [layer.get_output(at) for at in range(layer.num_outputs)]
+        floats = all(output.dtype == trt.float32 and not output.is_shape_tensor for output in outputs)
+        if floats and not nodes.isdisjoint(names):
+            layer.precision = trt.float32
+            for at in range(layer.num_outputs):
+                layer.set_output_type(at, trt.float32)
+            pinned = True
+    return pinned

@@ -1,0 +1,91 @@
+"""The requests that a TensorRT worker answers. Engines are held by handle, so that one build serves many runs."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from . import building
+from .library import Library
+from .wire import Opaque
+
+#: TensorRT's types as NumPy's, with the width of those that NumPy lacks.
+_DTYPES = {"FLOAT": "float32", "HALF": "float16", "BOOL": "bool"}
+_OPAQUE = {"BF16": ("bfloat16", "uint16"), "FP8": ("float8_e4m3fn", "uint8")}
+
+
+class Engines:
+    def __init__(self, emit: Any, library: Library) -> None:
+        self._emit = emit
+        self._library = library
+        self.facts = library.facts
+        self._handles = itertools.count(1)
+        self._serialized: dict[int, Any] = {}
+        self._runners: dict[int, Any] = {}
+        self._runtime: Any = None
+        # TensorRT unloads its kernels with its last builder, and takes up to 12 s to load them again.
+        self._keeper: Any = None
+
+    def warm_up(self) -> None:
+        self._keeper = self._keeper or self._library.trt.Builder(self._library.logger)
+
+    def build(self, model: bytes, data_root: str, settings: dict[str, Any] | None) -> dict[str, Any]:
+        """Parse, and build too if there are settings."""
+        self._emit(stage="parse")
+        parsed = building.parse(self._library, model, data_root)
+        if settings is None:
+            return {"handle": None}
+        self._emit(stage="build")
+        self._emit(network=building.describe_network(parsed[1]))
+        return self._hold(building.build(self._library, parsed, settings))
+
+    def _hold(self, serialized: Any) -> dict[str, Any]:
+        handle = next(self._handles)
+        self._serialized[handle] = serialized
+        return {"handle": handle}
+
+    def _runner(self, handle: int) -> Any:
+        from polygraphy.backend.trt import TrtRunner, engine_from_bytes
+
+        if handle not in self._runners:
+            # The runtime must outlive its engines.
+            self._runtime = self._runtime or self._library.trt.Runtime(self._library.logger)
+            runner = TrtRunner(engine_from_bytes(self._serialized[handle], runtime=self._runtime))
+            runner.activate()
+            self._runners[handle] = runner
+        return self._runners[handle]
+
+    def run(self, handle: int, feed: dict[str, Any]) -> dict[str, Any]:
+        self._emit(stage="run")
+        runner = self._runner(handle)
+        # Raw buffers, since Polygraphy cannot make NumPy arrays of every type.
+        results = runner.infer(self._conform(runner.engine, feed), check_inputs=False, return_raw_buffers=True)
+        return {name: self._unpack(runner.engine, name, result) for name, result in results.items()}
+
+    def _conform(self, engine: Any, feed: dict[str, Any]) -> dict[str, Any]:
+        """The parser narrows some input types, INT64 before TensorRT 10 and FLOAT64 always."""
+        conformed = {}
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            if name in feed:
+                kind, value = engine.get_tensor_dtype(name).name, feed[name]
+                if isinstance(value, Opaque):
+                    conformed[name] = value.bits
+                else:
+                    conformed[name] = np.array(value, dtype=_DTYPES.get(kind, kind.lower()), order="C")
+        return conformed
+
+    def _unpack(self, engine: Any, name: str, result: Any) -> Any:
+        if isinstance(result, np.ndarray):  # A debug tensor.
+            return result
+        kind = engine.get_tensor_dtype(name).name
+        opaque, storage = _OPAQUE.get(kind, (None, _DTYPES.get(kind, kind.lower())))
+        size = int(np.prod(result.shape)) * np.dtype(storage).itemsize
+        array = result.array.reshape(-1).view(np.uint8)[:size].view(storage).reshape(tuple(result.shape))
+        return Opaque(array, opaque) if opaque else array
+
+    def release(self, handle: int) -> None:
+        self._serialized.pop(handle, None)
+        if handle in self._runners:
+            self._runners.pop(handle).deactivate()

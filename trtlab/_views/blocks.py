@@ -1,0 +1,77 @@
+"""What a page is made of. Each result is laid out once, in these, and then rendered as text or as HTML."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from trtlab._knowledge.findings import Finding
+
+Tone = Literal["good", "bad", "warn", "plain"]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Words between backticks are shown as code."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    #: Rows past this many are counted, not shown.
+    limit: int = 20
+
+
+@dataclass(frozen=True)
+class Badges:
+    items: Sequence[tuple[str, Tone]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Drawn only for HTML. ``draw`` gives the markup, or '' if there is nothing to show."""
+
+    draw: Callable[[], str]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Evidence that opens on a click. Text leaves it out."""
+
+    title: str
+    blocks: "Sequence[Block]"
+
+
+Block = Paragraph | Code | Facts | Table | Badges | Findings | Picture | Fold
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    tone: Tone
+    blocks: Sequence[Block]
+
+
+def cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return "" if value != value else f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -1,0 +1,46 @@
+"""Pages and parts of pages that every investigation uses."""
+
+import functools
+
+from trtlab._base.errors import counted
+from trtlab._case.case import Case
+from trtlab._case.spelling import spell
+from trtlab._knowledge.findings import Finding
+from trtlab._views.blocks import Facts, Findings, Page, Table
+
+
+@functools.singledispatch
+def page(subject: object) -> Page:
+    raise TypeError(f"There is no page for a {type(subject).__name__}.")
+
+
+@page.register
+def _finding(finding: Finding) -> Page:
+    return Page("", "plain", [Findings([finding])])
+
+
+@page.register
+def _case(case: Case) -> Page:
+    options = case.options
+    settings = {
+        "Precision": case.precision
+        + (f", with {counted(len(case.keep_fp32), 'node')} in FP32" if case.keep_fp32 else ""),
+        "Target": str(case.target),
+        "TF32": "allowed" if options.tf32 else "",
+        "Workspace": f"{options.workspace_bytes / 2**20:g} MiB" if options.workspace_bytes else "",
+        "Optimization level": "" if options.optimization_level is None else str(options.optimization_level),
+        "Plugins": "\n".join(options.plugins),
+    }
+    title = f"{case.model.name}: {counted(case.model.node_count, 'node')}, opset {case.model.opset}"
+    return Page(title, "plain", [inputs_table(case), Facts([pair for pair in settings.items() if pair[1]])])
+
+
+def inputs_table(case: Case) -> Table:
+    rows = []
+    for name, kind in case.model.input_types.items():
+        ranges = [str(case.profile[name])] if name in case.profile else []
+        ranges += [f"values {case.shape_values[name]}"] if name in case.shape_values else []
+        chosen = ", chosen by trtlab" if ranges and name in case.supplied else ""
+        shape = spell(case.shapes[name]) if name in case.shapes else ""
+        rows.append((name, str(kind), shape, "; ".join(ranges) + chosen or "fixed"))
+    return Table(("Input", "Type", "Run at", "Range"), rows)

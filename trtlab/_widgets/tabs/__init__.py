@@ -1,0 +1,1 @@
+"""The tabs of the workbench, one for each investigation."""
