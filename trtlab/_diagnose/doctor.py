@@ -11,7 +11,7 @@ from trtlab._case.target import Target, parse_target
 from trtlab._knowledge.findings import Result
 from trtlab._runtime.capabilities import TargetInfo, describe
 
-_PACKAGES = ("trtlab", "onnx", "onnxruntime", "polygraphy", "numpy", "jupyterlab", "ipywidgets", "netron")
+_PACKAGES = ("onnx", "onnxruntime", "polygraphy", "numpy", "jupyterlab", "ipywidgets", "netron")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -96,14 +96,11 @@ def refusal_complaints(
 def _parser_complaints(
     errors: Sequence[Mapping[str, Any]], log: Sequence[LogLine], graph: Graph
 ) -> tuple[Complaint, ...]:
-    # Before TensorRT 9 an error has only the node's index, which in a body is not the main graph's.
-    outputs = {
-        int(match["index"]): match["output"] for line in log if (match := messages.WHILE_PARSING.search(line.text))
-    }
     found: dict[tuple[str, str], None] = {}
     for error in errors:
-        maker = graph.maker.get(outputs.get(error["index"], "")) if error["index"] >= 0 else None
-        node = error["node"] if error["node"] in graph.by_name else maker.name if maker else ""
+        # Before TensorRT 9 an error has no name, only the node's position.
+        by_position = graph.nodes[error["index"]].name if 0 <= error["index"] < len(graph.nodes) else ""
+        node = by_position if error["node"] is None else error["node"] if error["node"] in graph.by_name else ""
         found[node, f"{error['function']}: {messages.tidy(error['description'])}"] = None
     # An error in a body is told again for each node around it.
     holders = {

@@ -29,7 +29,7 @@ def parse(library: Library, model: bytes, data_root: str) -> tuple[Any, Any, Any
                 "function": error.func(),
                 "description": error.desc(),
                 "index": error.node(),
-                "node": error.node_name() if named else "",
+                "node": error.node_name() if named else None,
             }
         )
     raise Failure("The model could not be parsed", parser_errors=errors)
