@@ -197,3 +197,42 @@ def test_a_library_that_is_absent_runs_no_stage_and_passes_none():
     result = trtlab.diagnose(trtlab.load(trtlab.example("classifier"), target="tensorrt"))
     assert (result.ok, result.stage, result.not_run) == (False, None, ("parse", "build", "run", "accuracy"))
     assert "pip install" in result.errors[0].message or "--target rtx" in result.errors[0].message
+
+
+@pytest.mark.parametrize(
+    ("expected", "text"),
+    [
+        (
+            {"scatter-reduction": {"one", "two"}, "unsupported-op": {"det"}},
+            """g (float[3,3] x, int64[3,3] i) => (float y) {
+            [one] a = ScatterElements <reduction = "add"> (x, i, x)
+            [two] b = ScatterElements <reduction = "add"> (a, i, x)
+            [det] y = Det(b) }""",
+        ),
+        (
+            {"missing-plugin": {"mine"}, "topk-limit": {"top"}},
+            """g (float[6000] x) => (float[5000] v, int64[5000] i) <int64[1] k = {5000}> {
+            [mine] r = custom.Mine(x)
+            [top] v, i = TopK(r, k) }""",
+        ),
+        (
+            {"nonzero-zero-point": {"q", "dq"}},
+            """g (float[4] x) => (float[4] y) {
+            s = Constant <value = float {0.1}> ()
+            z = Constant <value = int8 {5}> ()
+            [q] a = QuantizeLinear(x, s, z)
+            [dq] y = DequantizeLinear(a, s, z) }""",
+        ),
+        (
+            {"mixed-types": {"pick"}},
+            "g (bool[4] c, int32[4] a, int64[4] b) => (int32[4] y) { [pick] y = Where(c, a, b) }",
+        ),
+        (
+            {"float-input-as-shape": {"cast", "grow"}},
+            "g (float[1] x, float[1] f) => (float[?] y) { [cast] s = Cast <to = 7> (f) \n [grow] y = Expand(x, s) }",
+        ),
+    ],
+    ids=["no node named", "behind a custom op", "constant nodes", "reason in a warning", "reason in the graph"],
+)
+def test_each_cause_gets_its_rule_and_its_nodes(expected, text):
+    assert {error.rule: set(error.nodes) for error in trtlab.diagnose(text_model(text)).errors} == expected

@@ -1,4 +1,5 @@
 import pytest
+from make_data import vocoder
 from support import by_rule, real_model
 
 import trtlab
@@ -29,3 +30,15 @@ def test_piper_lists_its_nonzero_nodes_and_the_fault_behind_them():
     assert set(result.errors[0].nodes) == nodes_of(result.case, "NonZero")
     assert len(result.errors[0].nodes) == 21
     assert "/Range" in result.errors[1].nodes
+
+
+@pytest.mark.parametrize(("finding", "most"), [(None, 2), ("float-input-as-shape", 16)])
+def test_piper_reduces(finding, most):
+    result = trtlab.reduce(real_model("piper"), finding=finding)
+    assert len(result.nodes) <= most and result.verified
+
+
+@pytest.mark.parametrize("blocks", [50, 500])
+def test_the_bias_fault_is_found_in_a_large_network(blocks):
+    result = trtlab.reduce(vocoder(blocks, faulty_block=blocks * 3 // 5))
+    assert [name.rpartition("/")[2] for name in result.nodes] == ["Conv", "Shape", "ConstantOfShape", "Add"]

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from trtlab._diagnose.diagnose import diagnose as diagnose
     from trtlab._diagnose.diagnosis import Diagnosis as Diagnosis
     from trtlab._diagnose.doctor import doctor as doctor
+    from trtlab._diagnose.reduce import reduce as reduce
     from trtlab._knowledge.findings import Finding as Finding
+    from trtlab._reduce.extract import Extraction as Extraction
+    from trtlab._reduce.extract import extract as extract
+    from trtlab._reduce.reduction import Reduction as Reduction
     from trtlab._widgets.workbench import Workbench as Workbench
 
 __version__ = "0.1.0"
@@ -20,14 +24,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "Case": "_case.case",
     "Diagnosis": "_diagnose.diagnosis",
+    "Extraction": "_reduce.extract",
     "Finding": "_knowledge.findings",
     "InputError": "_base.errors",
+    "Reduction": "_reduce.reduction",
     "TrtlabError": "_base.errors",
     "Workbench": "_widgets.workbench",
     "diagnose": "_diagnose.diagnose",
     "doctor": "_diagnose.doctor",
     "example": "_base.shipped",
+    "extract": "_reduce.extract",
     "load": "_case.loading",
+    "reduce": "_diagnose.reduce",
 }
 __all__ = sorted(_HOMES)
 

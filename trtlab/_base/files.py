@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from trtlab._base.errors import InputError, TrtlabError
 
@@ -66,3 +67,12 @@ def scratch_folder() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="trtlab-")).resolve()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
+
+
+def own_folder(kind: Literal["cache", "config", "state"]) -> Path:
+    """Where trtlab keeps things between runs: the system's usual place, or under ``TRTLAB_HOME``."""
+    if home := os.environ.get("TRTLAB_HOME"):
+        return Path(home) / kind
+    import platformdirs
+
+    return Path(getattr(platformdirs, f"user_{kind}_dir")("trtlab", appauthor=False))

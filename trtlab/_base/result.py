@@ -3,7 +3,10 @@
 import math
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SCHEMA = 1
 
@@ -13,6 +16,10 @@ def views() -> ModuleType:
     from trtlab._views import display
 
     return display
+
+
+def plot(name: str, ax: "Axes | None", *arguments: Any, **options: Any) -> "Axes":
+    return cast("Axes", views().plot(name, ax, *arguments, **options))
 
 
 class Displayed:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from trtlab._base.files import PathLike
 from trtlab._base.result import Displayed, plain
 from trtlab._case import usage
 from trtlab._case.feeds import Feed
@@ -105,6 +106,29 @@ class Case(Displayed):
         """At the profile's min (0), opt (1) or max (2)."""
         shapes = {name: span[corner] for name, span in self.profile.items() if len(span.opt) == len(self.shapes[name])}
         return self.at(shapes, {name: span[corner] for name, span in self.shape_values.items()})
+
+    def with_model(self, model: Model) -> "Case":
+        """The same case on an edited model, which may have lost inputs and nodes but has gained no input."""
+        own = model.input_types
+
+        def kept(entries: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: entries[name] for name in entries if name in own}
+
+        return self.evolve(
+            model=model,
+            shapes=kept(self.shapes),
+            profile=kept(self.profile),
+            shape_values=kept(self.shape_values),
+            keep_fp32=self.keep_fp32.intersection(model.graph.by_name),
+            samples=tuple(map(kept, self.samples)),
+        )
+
+    def save(self, path: PathLike) -> Path:
+        """Write the model, and beside it the inputs and settings that ``load`` then picks up."""
+        from trtlab._case.sidecar import save_case
+
+        save_case(self, Path(path).expanduser())
+        return Path(path).expanduser()
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model, with its weights inside it."""

@@ -16,6 +16,7 @@ from trtlab._case.feeds import Feed, InputsLike, read_samples
 from trtlab._case.generate import generate, refuse_huge
 from trtlab._case.options import DEFAULT_TIMEOUT, Options, parse_precision
 from trtlab._case.ranges import ShapeRequest
+from trtlab._case.sidecar import with_saved
 from trtlab._case.spelling import Range, Shape, ShapesLike, checked_range, parse_bytes, parse_ranges, parse_shapes
 from trtlab._case.target import Target, parse_target
 from trtlab._graph.loading import load_model
@@ -67,7 +68,8 @@ def load(
         timeout: Seconds for one trial.
     """
     arguments = {name: value for name, value in locals().items() if name != "model" and value is not None}
-    return build_case(load_model(model), arguments)
+    loaded = load_model(model)
+    return build_case(loaded, with_saved(loaded, arguments))
 
 
 def as_case(source: CaseLike) -> Case:

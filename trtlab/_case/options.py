@@ -21,6 +21,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.optimization_level not in (None, *range(6)):
             raise InputError(f"The optimization level is 0 to 5, not {self.optimization_level!r}.")
+        if self.workspace_bytes == 0:
+            raise InputError("The workspace must be above 0. Leave it out for TensorRT's default.")
         if not isinstance(self.timeout, int | float) or not self.timeout > 0:
             raise InputError(f"The timeout is a number of seconds above 0, not {self.timeout!r}.")
 

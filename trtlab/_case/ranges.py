@@ -53,13 +53,18 @@ def axis_sizes(model: Model, shapes: Mapping[str, Shape]) -> dict[str, int]:
     return {axis: size for axis, size in pairs if isinstance(axis, str)}
 
 
+def axis_spans(model: Model, profile: Mapping[str, Range]) -> dict[str, Span]:
+    """The min, opt and max of each named dynamic axis."""
+    axes = input_axes(model)
+    columns = (column for name, span in profile.items() for column in zip(axes.get(name, ()), *span, strict=False))
+    return {axis: (low, usual, high) for axis, low, usual, high in columns if isinstance(axis, str)}
+
+
 def resolve(model: Model, request: ShapeRequest) -> Shaping:
     axes = input_axes(model)
     _check_request(model, request)
     given = {name: stated for name in axes if (stated := _stated_range(model, name, request))}
-    spans: dict[str, Span] = {}
-    for name, stated in given.items():
-        spans |= {axis: (a, b, c) for axis, a, b, c in zip(axes[name], *stated, strict=False) if isinstance(axis, str)}
+    spans = axis_spans(model, given)
     stated_axes = set(spans)
     fed_sizes = axis_sizes(model, request.fed)
     # Sums last: "past_length + length" needs its terms.

@@ -11,7 +11,7 @@ import typer
 import trtlab
 from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.result import SCHEMA
-from trtlab._cli.options import TARGET_HELP, Json, Model, with_case_options
+from trtlab._cli.options import TARGET_HELP, Json, Model, Output, with_case_options
 from trtlab._cli.printing import finish
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -30,6 +30,60 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 def diagnose(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
     """Check, parse, build and run a model, and report every blocker."""
     finish(trtlab.diagnose(trtlab.load(model, **settings)), as_json)
+
+
+@app.command()
+@with_case_options
+def reduce(
+    settings: dict[str, Any],
+    model: Model,
+    output: Output,
+    finding: Annotated[str | None, typer.Option(help="The error to keep, by its rule or one of its nodes.")] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(help="Your own command; it gets the model for {}, and exits non-zero while that fails."),
+    ] = None,
+    budget: Annotated[float | None, typer.Option(help="Seconds after which to stop with the best so far.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Trials side by side.")] = None,
+    repeat: Annotated[int, typer.Option(help="Tries for each candidate, for a flaky failure.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Shrink a failing model to the few nodes that fail in the same way."""
+    case = trtlab.load(model, **settings)
+    finish(
+        trtlab.reduce(case, output, finding=finding, predicate=check, budget=budget, jobs=jobs, repeat=repeat), as_json
+    )
+
+
+@app.command()
+@with_case_options
+def extract(
+    settings: dict[str, Any],
+    model: Model,
+    output: Output,
+    start: Annotated[list[str] | None, typer.Option("--from", help="A tensor at which to begin.")] = None,
+    end: Annotated[list[str] | None, typer.Option("--to", help="A tensor at which to stop.")] = None,
+    around: Annotated[list[str] | None, typer.Option(help="A node to take, with its neighbours.")] = None,
+    depth: Annotated[int, typer.Option(help="How many edges away the neighbours may be.")] = 1,
+    prefix: Annotated[list[str] | None, typer.Option(help="Take the nodes whose names begin with this.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Cut out a runnable part of a model, with the real values at its inputs."""
+    case = trtlab.load(model, **settings)
+    finish(trtlab.extract(case, output, start=start, end=end, around=around, depth=depth, prefix=prefix), as_json)
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
+    """Show where the verdicts of trials are cached, or delete them."""
+    from trtlab._runtime import cache as trials
+
+    file = trials.cache_file()
+    print(
+        f"Freed {trials.clear():,} bytes."
+        if clear
+        else f"{file}: {file.stat().st_size if file.exists() else 0:,} bytes"
+    )
 
 
 @app.command()

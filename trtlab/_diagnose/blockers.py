@@ -6,6 +6,7 @@ not for each node. A cut can cause errors of its own; those are stepped over and
 """
 
 import functools
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from onnx import TensorProto
 from trtlab._base import progress
 from trtlab._base.errors import counted
 from trtlab._case.case import Case
+from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._graph import bodies, cutting, walk, weights
 from trtlab._graph.model import Model
 from trtlab._graph.operands import CONTROL_FLOW_OPS, SELECTING_OPS, SHAPE_ARITHMETIC_OPS
@@ -22,6 +24,7 @@ from trtlab._knowledge.blame import explain_complaint
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
 from trtlab._reduce.cutter import Cutter
+from trtlab._reduce.failures import LibraryFailure
 from trtlab._runtime import messages
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Complaint, Outcome
@@ -44,14 +47,24 @@ class BlockerSearch:
         self._removed: set[str] = set()
         self._probed: set[str] = set()
         self._stand_ins: list[str] = []
+        self._guessed: set[str] = set()
         self._new_outputs: set[str] = set()
+        #: What the last outcome was of: a cutter, and the nodes that were kept.
+        self._tried: tuple[Cutter, set[int] | None] = (self._cutter, None)
+        self._locating_ends = 0.0
         self.findings: list[Finding] = []
+        self.witnesses: list[Witness] = []
 
     def run(self, first: Outcome) -> None:
         outcome = first
+        self._locating_ends = time.monotonic() + locating_seconds(first.seconds)
         if self._original.model.missing:
             self.findings.append(rule("external-data-missing").finding("observed"))
+            self.witnesses.append(
+                Witness(self.findings[0], LibraryFailure(self._target, first.complaints[0], first.stage), self._cutter)
+            )
             self._rebase(_with_zeros(self._original.model))
+            self._tried = (self._cutter, None)
             outcome = attempt(self._cutter.case, "parse")
             outcome = self._try_rest(first.stage) if outcome.passed else outcome
         for _ in range(_MAX_ROUNDS):
@@ -64,7 +77,7 @@ class BlockerSearch:
                 break
             progress.report(f"Looking behind {counted(len(self._removed), 'blocked node')}")
             outcome = self._try_rest(first.stage)
-        if self._removed:
+        if self._removed or any(witness.lacks_nodes for witness in self.witnesses):
             self._incomplete("What was left failed in a way that could not be traced to more nodes.")
 
     def _incomplete(self, why: str) -> None:
@@ -94,7 +107,18 @@ class BlockerSearch:
             alike = (name for name in self._new_outputs if self._cutter.rough_type(name).element == element)
             self._removed.update(graph.names(graph.producer[name] for name in alike if name in graph.producer))
             return
+        witness = Witness(finding, LibraryFailure(self._target, complaint, stage), *self._tried)
+        if witness.lacks_nodes:
+            failing = witness.locate(self._locating_ends - time.monotonic())
+            op = (
+                graph.by_name[failing[0]].op_type if len(failing) == 1 and failing[0] in graph.by_name else complaint.op
+            )
+            finding = replace(
+                explain_complaint(replace(complaint, op=op), self._cutter.model, self._target), nodes=failing
+            )
+            failing = tuple(name for name in failing if name in graph.owners)
         if self._is_real(finding, failing):
+            self.witnesses.append(replace(witness, finding=finding))
             self._record(finding)
             self._bring_to_top(failing)
             if complaint.nodes:
@@ -114,6 +138,12 @@ class BlockerSearch:
         names = (name if name in known else name.rpartition("#")[0] for name in finding.nodes)
         self.findings.append(replace(finding, nodes=tuple(dict.fromkeys(name for name in names if name in known))))
 
+    def _record_alone(self, at: int, complaint: Complaint, stage: str) -> None:
+        finding = explain_complaint(complaint, self._cutter.model, self._target)
+        keep = cutting.with_known_inputs(self._cutter.model, [at])
+        self.witnesses.append(Witness(finding, LibraryFailure(self._target, complaint, stage), self._cutter, keep))
+        self._record(finding)
+
     def _is_real(self, finding: Finding, failing: Collection[str]) -> bool:
         depends = rule(finding.rule).depends
         if not self._stand_ins or (depends == "node" and failing):
@@ -126,7 +156,9 @@ class BlockerSearch:
         fixed = [name for name in self._stand_ins if name in graph.constants or name in graph.structural]
         if places & graph.descendants(fixed, through=lambda node: node.op_type in SHAPE_ARITHMETIC_OPS):
             return False
-        if depends == "types" and places:
+        if depends != "operands" and self._guessed and (not places or places & graph.descendants(self._guessed)):
+            return False
+        if depends != "context" and places:
             return True
         vague = [name for name in self._stand_ins if not self._cutter.is_exact(name)]
         return not places & graph.descendants(vague) if places else not vague and not fixed
@@ -157,7 +189,7 @@ class BlockerSearch:
             progress.report(f"Trying each {complaint.op} alone: {done} of {len(kin)}")
             for found in self._alone(at, stage):
                 if found.signature == complaint.signature:
-                    self._record(explain_complaint(found, self._cutter.model, self._target))
+                    self._record_alone(at, found, stage)
                     self._removed.add(graph.nodes[at].name)
 
     def _alone(self, at: int, stage: str) -> list[Complaint]:
@@ -177,6 +209,12 @@ class BlockerSearch:
     def _try_rest(self, first_stage: str) -> Outcome:
         cutter, graph = self._cutter, self._cutter.graph
         gone = {at for at, node in enumerate(graph.nodes) if node.name in self._removed}
+        if guesses := self._guess_types(gone):
+            proto = cutter.model.copy_proto()
+            proto.graph.value_info.extend(kind.declare(name) for name, kind in guesses.items())
+            self._guessed.update(guesses)
+            self._rebase(cutter.model.derive(proto))
+            return self._try_rest(first_stage)
         # What reads a sequence, or the output of an unknown operator, cannot be given a stand-in.
         lost: set[int] = set()
         for at in range(len(graph.nodes)):
@@ -188,11 +226,21 @@ class BlockerSearch:
             self._rebase(functools.reduce(bodies.hoist, holders, cutter.model))
             return self._try_rest(first_stage)
         self._probe_lost(lost)
-        keep = set(range(len(graph.nodes))) - gone
-        self._stand_ins = cutting.boundary(cutter.model, keep)
+        if lost:
+            self._incomplete(f"{counted(len(lost), 'node')} behind a tensor of unknown type could only be tried alone.")
+        computing = [
+            at for at, made in enumerate(graph.writes) if at not in gone and not graph.constants.issuperset(made)
+        ]
+        # A constant that only the removed nodes read would become an output, and be refused as one.
+        needed = (name for at in computing for name in graph.reads[at])
+        keep = {
+            *computing,
+            *graph.ancestors(needed, lambda name: name in graph.constants and graph.producer[name] not in gone),
+        }
+        self._stand_ins, self._tried = cutting.boundary(cutter.model, keep), (cutter, keep)
         ends = cutting.loose_ends(cutter.model, keep)
         self._new_outputs = set(ends) - graph.outputs.keys()
-        if graph.constants.issuperset(ends):
+        if not keep:
             return Outcome("passed", "build")
         parsed = attempt(cutter.for_parsing(keep), "parse")
         if not parsed.passed:
@@ -203,12 +251,23 @@ class BlockerSearch:
             return Outcome("passed", "build") if not suspects else self._build_alone(suspects)
         return attempt(cutter.cut(keep), "build")
 
+    def _guess_types(self, gone: Collection[int]) -> dict[str, TensorType]:
+        """Most custom operators give what they take. Behind such a guess, only some errors are believed."""
+        cutter = self._cutter
+        guesses: dict[str, TensorType] = {}
+        for node in (cutter.graph.nodes[at] for at in gone):
+            if not walk.is_standard(node) and node.input and (kind := cutter.rough_type(node.input[0])).is_known:
+                guesses |= {
+                    name: kind for name in node.output if name not in self._guessed and not cutter.can_cut(name)
+                }
+        return guesses
+
     def _build_alone(self, suspects: Iterable[int]) -> Outcome:
         for at in suspects:
             for complaint in self._alone(at, "build"):
                 finding = explain_complaint(complaint, self._cutter.model, self._target)
                 if rule(finding.rule).depends != "context":
-                    self._record(finding)
+                    self._record_alone(at, complaint, "build")
         return Outcome("passed", "build")
 
     def _probe_lost(self, lost: Collection[int]) -> None:
@@ -220,7 +279,7 @@ class BlockerSearch:
                 for complaint in self._alone(at, "parse"):
                     finding = explain_complaint(complaint, self._cutter.model, self._target)
                     if rule(finding.rule).depends == "node":
-                        self._record(finding)
+                        self._record_alone(at, complaint, "parse")
 
 
 def _with_zeros(model: Model) -> Model:

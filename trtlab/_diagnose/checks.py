@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator
 
-import onnx
-
 from trtlab._base.errors import listing
 from trtlab._case.case import Case
 from trtlab._case.ranges import input_axes
 from trtlab._case.spelling import Range, spell
-from trtlab._graph import precision, walk, weights
+from trtlab._graph import editing, precision
 from trtlab._graph.model import Model
 from trtlab._graph.operands import QDQ_OPS
 from trtlab._knowledge.blame import culprits
@@ -32,15 +30,7 @@ def _missing_data(model: Model) -> Iterator[Finding]:
 
 def _validity(model: Model) -> Iterator[Finding]:
     """Only a warning, as TensorRT takes many models that the checker does not."""
-    proto = model.copy_proto()
-    if model.data_files:
-        for _, tensor in walk.named_tensors(proto):
-            if weights.is_external(tensor):  # The checker does not look for a file whose name starts with "#".
-                weights.point_at(tensor, "#held", 0, 0)
-    try:
-        onnx.checker.check_model(proto)
-    except onnx.checker.ValidationError as error:
-        text = " ".join(str(error).split())
+    if text := editing.checker_error(model):
         name = re.search(r"Name: (.*?) OpType", text)
         nodes = [name[1]] if name and name[1] in model.graph.by_name else messages.named_nodes(text, model.graph)
         yield rule("invalid-onnx").finding("predicted", f"onnx.checker: {text}", nodes, severity="warning")

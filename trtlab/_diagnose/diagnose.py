@@ -1,26 +1,36 @@
 """``trtlab.diagnose``: take a case through every stage that can run here."""
 
+import contextlib
+import itertools
 from dataclasses import replace
 
 from trtlab._base import progress
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._case.spelling import Range
+from trtlab._compare.failure import WrongOutput
 from trtlab._compare.outputs import random_tensors, wrong_outputs
 from trtlab._compare.tolerance import default_tolerance
 from trtlab._diagnose import checks
 from trtlab._diagnose.blockers import BlockerSearch
 from trtlab._diagnose.diagnosis import STAGES, Diagnosis, Stage
 from trtlab._diagnose.narrowing import at_working_sizes
-from trtlab._diagnose.omens import omens
+from trtlab._diagnose.omens import foretold_severity, omens
+from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._knowledge.blame import explain_complaint, match_complaint
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding, merged
+from trtlab._reduce.cutter import Cutter
+from trtlab._reduce.failures import Failure, LibraryFailure
 from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Interrupted, Outcome
 from trtlab._runtime.reference import ReferenceFailed, run_reference
 from trtlab._runtime.trial import attempt, target_of
+
+_NARROWED_TRIES = 3
+#: No node is to blame for these, but fewer nodes may still show them.
+_BY_SIZE = ("killed", "out-of-memory")
 
 
 def diagnose(case: CaseLike) -> Diagnosis:
@@ -28,7 +38,7 @@ def diagnose(case: CaseLike) -> Diagnosis:
 
     Every blocker is reported, not only the first. A crash, a hang or Ctrl-C is a result like any other.
     """
-    examination = _Examination(as_case(case))
+    examination = _Examination(as_case(case), thorough=True)
     with progress.shown():
         try:
             examination.run()
@@ -37,8 +47,17 @@ def diagnose(case: CaseLike) -> Diagnosis:
     return examination.result()
 
 
+def examine(case: Case, thorough: bool) -> tuple[Diagnosis, list[Witness]]:
+    """A diagnosis, and where each error was seen. Unless ``thorough``, it ends at the first failure."""
+    examination = _Examination(case, thorough)
+    examination.run()
+    return examination.result(), examination.witnesses
+
+
 class _Examination:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, thorough: bool) -> None:
+        self._thorough = thorough
+        self.witnesses: list[Witness] = []
         self._case = case
         self._target: TargetInfo | None = None
         self._stages: dict[str, Stage] = {}
@@ -50,7 +69,7 @@ class _Examination:
     def run(self) -> None:
         pool.warm(self._case.target, self._case.options.plugins)
         progress.report("Checking the model")
-        self._findings += checks.check(self._case)
+        self._findings += checks.check(self._case) if self._thorough else ()
         faulty = any(finding.severity == "error" for finding in self._findings)
         self._stages["check"] = Stage("check", "failed" if faulty else "passed")
         progress.report("Starting TensorRT")
@@ -66,11 +85,30 @@ class _Examination:
             self._why_not_run = str(target.cannot_run)
         elif outcome.passed:
             self._check_accuracy(outcome, target)
-        elif outcome.stage == "run":
-            self._findings += (explain_complaint(found, self._case.model, target) for found in outcome.complaints)
+        elif outcome.stage == "run" or not self._thorough:
+            for complaint in outcome.complaints:
+                finding = explain_complaint(complaint, self._case.model, target)
+                self._witness(finding, LibraryFailure(target, complaint, outcome.stage), outcome)
         else:
             self._search = BlockerSearch(self._case, target)
             self._search.run(outcome)
+            self.witnesses += self._search.witnesses
+        for complaint in outcome.foretold:
+            finding = explain_complaint(complaint, self._case.model, target)
+            if foretold_severity(self._case) == "error":
+                self.witnesses.append(Witness(finding, LibraryFailure(target, complaint, "build"), Cutter(self._case)))
+        self.witnesses = [
+            witness
+            for witness in self.witnesses
+            if rule(witness.finding.rule).in_graph or witness.finding.rule in _BY_SIZE
+        ]
+
+    def _witness(self, finding: Finding, failure: Failure, outcome: Outcome) -> None:
+        witness = Witness(finding, failure, Cutter(self._case))
+        self.witnesses.append(witness)
+        self._findings.append(finding)
+        if self._thorough and witness.lacks_nodes:
+            self._findings.append(replace(finding, nodes=witness.locate(locating_seconds(outcome.seconds))))
 
     def _try(self, target: TargetInfo) -> Outcome:
         through = "build" if target.cannot_run else "run"
@@ -81,14 +119,16 @@ class _Examination:
         if outcome.network:  # TensorRT has the last word on which inputs are shapes.
             used = {name: span for name, span in self._case.shape_values.items() if name in (shape_inputs or ())}
             self._case = replace(self._case, shape_values=used)
-        by_size = any(match_complaint(found, target.library).rule.by_size for found in outcome.complaints)
-        guessed = self._case.supplied.intersection(self._case.profile)
-        if by_size and guessed and outcome.stage != "parse" and (narrowed := at_working_sizes(self._case)):
-            second = attempt(narrowed, through)
-            if second.passed:
-                hazards = (explain_complaint(found, self._case.model, target) for found in outcome.complaints)
-                self._findings += (replace(finding, severity="warning") for finding in hazards)
-                self._case, outcome = narrowed, second
+        rules = [match_complaint(found, target.library).rule for found in outcome.complaints]
+        by_size = any(entry.by_size or entry.id == "unknown" for entry in rules)
+        if by_size and outcome.stage != "parse" and self._case.supplied.intersection(self._case.profile):
+            with contextlib.closing(at_working_sizes(self._case)) as choices:
+                for narrowed in itertools.islice(choices, _NARROWED_TRIES):
+                    if (second := attempt(narrowed, through)).passed:
+                        hazards = (explain_complaint(found, narrowed.model, target) for found in outcome.complaints)
+                        self._findings += (replace(finding, severity="warning") for finding in hazards)
+                        self._case = narrowed
+                        return second
         return outcome
 
     def _supply_values(self, shape_inputs: list[str], through: str) -> Outcome | None:
@@ -124,7 +164,8 @@ class _Examination:
         self._stages["accuracy"] = Stage("accuracy", "failed" if wrong else "passed", f"tolerance {tolerance:g}")
         if wrong:
             detail = "\n".join(f"{name}: {found}" for name, found in wrong.items())
-            self._findings.append(rule("wrong-output").finding("observed", detail, tensors=wrong))
+            finding = rule("wrong-output").finding("observed", detail, tensors=wrong)
+            self._witness(finding, WrongOutput(target, tolerance), outcome)
 
     def note_interrupt(self, interrupt: KeyboardInterrupt) -> None:
         if isinstance(interrupt, Interrupted) and "parse" not in self._stages:

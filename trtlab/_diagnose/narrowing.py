@@ -1,5 +1,8 @@
 """When the range that trtlab guessed does not suit a model, the guess is at fault. This finds a better one."""
 
+import math
+from collections.abc import Generator
+
 from trtlab._base import progress
 from trtlab._case.case import Case
 from trtlab._case.ranges import axis_sizes, input_axes
@@ -33,12 +36,16 @@ _USUAL_SIZES = (
     80,
     100,
     1024,
+    2048,
+    16000,
+    48000,
 )
 _MAX_BATCH = 32
+_MAX_ELEMENTS = 1 << 24
 
 
-def at_working_sizes(case: Case) -> Case | None:
-    """The case with the guessed axes fixed at sizes at which ONNX Runtime runs the model, if there are any."""
+def at_working_sizes(case: Case) -> Generator[Case, None, None]:
+    """The case with the guessed axes fixed at sizes at which ONNX Runtime runs the model, one choice after another."""
     axes = input_axes(case.model)
     guessed = [name for name in case.profile if name in case.supplied]
     own = axis_sizes(case.model, case.shapes)
@@ -57,12 +64,13 @@ def at_working_sizes(case: Case) -> Case | None:
             for sizes in trials[:1] if case.samples else trials:
                 progress.report("Looking for sizes that the model takes")
                 shapes = {name: tuple(sizes[d] if isinstance(d, str) else d for d in axes[name]) for name in guessed}
+                if max(map(math.prod, shapes.values())) > _MAX_ELEMENTS:
+                    continue
                 moved = case.at(shapes)
                 try:
                     run(moved.inputs)
                 except ReferenceFailed:
                     continue
-                return moved.evolve(profile={**case.profile, **{name: Range(s, s, s) for name, s in shapes.items()}})
+                yield moved.evolve(profile={**case.profile, **{name: Range(s, s, s) for name, s in shapes.items()}})
     except ReferenceFailed:
-        pass
-    return None
+        return

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from onnx import TensorProto
+
 from trtlab._case.case import Case
+from trtlab._graph import walk
 from trtlab._graph.types import TensorType
 from trtlab._knowledge.blame import explain_complaint
 from trtlab._knowledge.catalog import rule
-from trtlab._knowledge.findings import Finding
+from trtlab._knowledge.findings import Finding, Severity
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Outcome
 
@@ -20,11 +23,15 @@ _HARMLESS = re.compile(
 _ENGINE_TYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
 
 
+def foretold_severity(case: Case) -> Severity:
+    """A size at which the model must fail is an error if the user asked for that size, and a hazard if we did."""
+    return "warning" if case.supplied.intersection(case.profile) else "error"
+
+
 def omens(case: Case, outcome: Outcome, target: TargetInfo) -> Iterator[Finding]:
     for complaint in outcome.foretold:
         finding = explain_complaint(complaint, case.model, target)
-        # A size at which the model must fail is an error if the user asked for that size, and a hazard if we did.
-        yield replace(finding, severity="warning" if case.supplied.intersection(case.profile) else "error")
+        yield replace(finding, severity=foretold_severity(case))
     for complaint in outcome.warnings:
         if not _HARMLESS.search(complaint.text):
             finding = explain_complaint(complaint, case.model, target)
@@ -33,6 +40,16 @@ def omens(case: Case, outcome: Outcome, target: TargetInfo) -> Iterator[Finding]
             else:
                 yield replace(finding, severity="warning") if finding.severity == "error" else finding
     yield from _changed_types(case, outcome)
+    # Without a zero point, QuantizeLinear is UINT8 by ONNX's rules, and the parser takes it for INT8 without a word.
+    bare = [
+        node
+        for node in case.model.graph.by_name.values()
+        if node.op_type == "QuantizeLinear" and not walk.operand(node, 2)
+    ]
+    if unsigned := [node.name for node in bare if walk.attribute(node, "output_dtype", 0) in (0, TensorProto.UINT8)]:
+        yield rule("uint8-quantization-as-int8").finding(
+            "predicted", "They have no zero point, which means UINT8.", unsigned
+        )
 
 
 def _changed_types(case: Case, outcome: Outcome) -> Iterator[Finding]:

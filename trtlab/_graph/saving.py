@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from trtlab._base.errors import InputError
-from trtlab._base.files import replacing
+from trtlab._base.files import PathLike, replacing
 from trtlab._graph import walk, weights
 from trtlab._graph.model import Model
 
@@ -19,6 +19,18 @@ def refuse_overwrite(model: Model, path: Path) -> None:
         for source in (model.path, *model.data_files):
             if source and output.exists() and source.exists() and os.path.samefile(output, source):
                 raise InputError(f"{output} is part of the model under study, which trtlab never changes.")
+
+
+def output_path(model: Model, output: PathLike | None) -> Path | None:
+    """Checked before the work begins, so that none of it is lost to a path that cannot be written."""
+    if output is None:
+        return None
+    path = Path(output).expanduser()
+    refuse_overwrite(model, path)
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
+    return path
 
 
 def save_model(model: Model, path: Path) -> None:

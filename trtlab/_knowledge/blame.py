@@ -31,10 +31,26 @@ def explain_complaint(
     complaint: Complaint, model: Model, target: TargetInfo | None, evidence: Evidence = "observed"
 ) -> Finding:
     match = match_complaint(complaint, target.library if target else "")
+    if match.rule.id in ("shape-analysis-fails", "shape-from-control-flow"):
+        match = _behind_shape(match, complaint.nodes, model)
     nodes, tensors = culprits(match, complaint.nodes, model)
     op = complaint.op or match.names.get("op", "")
     said = f"{target.name if target else 'TensorRT'}: {complaint.text}"
     return match.rule.finding(evidence, said, nodes, tensors, op=op)
+
+
+def _behind_shape(match: Match, nodes: Names, model: Model) -> Match:
+    """The analyzer's assertions say only where it stopped. What feeds that node's shape says why."""
+    graph = model.graph
+    operands = [name for node in nodes for name in shape_operands(graph.by_name[node])]
+    feeding = graph.ancestors(operands, through=graph.structural.__contains__)
+    if any(graph.nodes[at].op_type in CONTROL_FLOW_OPS for at in feeding):
+        return Match(rule("shape-from-control-flow"), {})
+    arithmetic = (at for at in feeding if graph.nodes[at].op_type in SHAPE_ARITHMETIC_OPS)
+    for name in [*operands, *(name for at in arithmetic for name in graph.reads[at])]:
+        if name in model.input_types and model.input_types[name].is_float:
+            return Match(rule("float-input-as-shape"), {"tensor": name})
+    return Match(rule("shape-analysis-fails"), {})
 
 
 def culprits(match: Match, named: Names, model: Model) -> tuple[Names, Names]:
@@ -43,6 +59,11 @@ def culprits(match: Match, named: Names, model: Model) -> tuple[Names, Names]:
     tensors = [name for name in (captured, captured.rstrip(".!,)")) if graph.has_tensor(name) or name in graph.maker]
     if not named and match.names.get("node") in graph.by_name:
         named = [match.names["node"]]
+    # A Constant is a weight by another name, and the fault lies with the nodes that read it.
+    if stored := [
+        name for node in named if graph.by_name[node].op_type == "Constant" for name in graph.by_name[node].output
+    ]:
+        return [*named, *(node.name for node in graph.readers(stored))], stored
     return _STRATEGIES[match.rule.blame](model, named, tensors[:1])
 
 

@@ -35,10 +35,12 @@ class Rule:
     #: If given, the rule does not hold for the other library.
     library: str = ""
     severity: Severity = "error"
-    #: What the error follows from: the node alone, its operands' types too, or anything around it.
-    depends: Literal["node", "types", "context"] = "context"
+    #: What the error follows from: the node alone, its constant operands too, all its types too, or anything.
+    depends: Literal["node", "operands", "types", "context"] = "context"
     #: Whether other sizes might make the error go away.
     by_size: bool = False
+    #: Whether some of the model's nodes are at fault, so that reducing it makes sense.
+    in_graph: bool = True
     #: How to find the nodes at fault, where that is not simply those named.
     blame: str = ""
 

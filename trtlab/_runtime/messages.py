@@ -93,7 +93,7 @@ def invariant(text: str, graph: Graph) -> str:
     for start, end in reversed(list(_mentions(text, _Names(graph)))):
         if not _PLAIN_WORD.fullmatch(text[start:end]) and not text[:start].endswith("etwork input "):
             text = f"{text[:start]}_{text[end:]}"
-    text = re.sub(r"(?:Dimensions are|Instruction:|Condition '\S+' violated)[^\n]*", "", text)
+    text = re.sub(r"(?:Dimensions are|Instruction:|(?<=open file:)|Condition '\S+' violated)[^\n]*", "", text)
     text = re.sub(r"(?<=tensor: )\S+|\S*(?:__my[el]|_myl)\S*|(?<!\w)_\w*|0x[0-9a-f]+", "_", text)
     text = re.sub(r"\[[^\[\]]*\]|\{[^{}]*\}", "[]", text)
     lines = dict.fromkeys(re.sub(r"-?\b\d+\b", "0", text).splitlines())

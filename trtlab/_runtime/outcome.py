@@ -1,5 +1,6 @@
 """What came of trying a case on a target."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -109,6 +110,9 @@ def _parser_complaints(
     inner = [(node, text) for node, text in found if node not in holders]
     described = "\n".join(text for _, text in found)
     context = [text for text in logged_errors(log) if text not in described]
+    # The real reason is sometimes only a layer's warning, just before an internal assertion.
+    last = [line.text for line in itertools.takewhile(lambda line: line.level != "error", log)][-1:]
+    context += [messages.tidy(text) for text in last if "Internal Error" in described and re.search(r"I\w+Layer", text)]
     complaints = []
     for position, (node, text) in enumerate(inner):
         # What was logged beside the errors belongs to the first, at which the parser stopped.

@@ -23,6 +23,10 @@ from trtlab._runtime.worker import wire
 LAUNCH = "import sys;sys.path[:]=filter(None,sys.path);exec(eval(sys.stdin.buffer.readline()))"
 _POLL_SECONDS = 0.05
 _MAX_LOG_LINES = 20_000
+#: A child is put in a group of its own, so that Ctrl-C reaches only us and we decide what becomes of it.
+OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 class LogLine(NamedTuple):
@@ -73,6 +77,14 @@ def describe_exit(status: int) -> str:
     return f"The process was killed by {name} (signal {-status})."
 
 
+def kill_group(process: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 @functools.cache
 def _preamble() -> bytes:
     sources = {file.stem: file.read_text(encoding="utf-8") for file in (Path(__file__).parent / "worker").glob("*.py")}
@@ -99,12 +111,8 @@ def _launcher() -> "queue.Queue[tuple[Callable[[], Any], Future[Any]]]":
 class Worker:
     def __init__(self, command: Sequence[str]) -> None:
         pipe = subprocess.PIPE
-        # In a group of its own, so that Ctrl-C reaches only us and we decide what becomes of it.
-        apart: dict[str, Any] = {"start_new_session": True}
-        if sys.platform == "win32":
-            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         started: Future[subprocess.Popen[bytes]] = Future()
-        _launcher().put((lambda: subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, **apart), started))
+        _launcher().put((lambda: subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, **OWN_GROUP), started))
         self._process = started.result()
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
         self._requests: queue.Queue[dict[str, Any] | None] = queue.Queue()
@@ -143,7 +151,7 @@ class Worker:
             except queue.Empty:
                 # A child of the dead worker may still hold its pipes open.
                 if self._process.poll() is not None:
-                    self._kill()
+                    kill_group(self._process)
                 if len(closed) == 2 or self._stopped:
                     raise Died(self._exit_status()) from None
                 continue
@@ -166,21 +174,14 @@ class Worker:
     def _exit_status(self) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.wait(5)
-        self._kill()
+        kill_group(self._process)
         return self._process.wait()
-
-    def _kill(self) -> None:
-        with contextlib.suppress(OSError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
 
     def stop(self) -> None:
         if not self._stopped:
             self._stopped = True
             self._requests.put(None)
-            self._kill()
+            kill_group(self._process)
             self._process.wait()
 
     def _talk(self, stream: IO[bytes]) -> None:

@@ -1,13 +1,17 @@
 """The hook through which every result shows itself."""
 
 import importlib
+from typing import TYPE_CHECKING, Any
 
 from trtlab._views import text
 from trtlab._views.blocks import Page
-from trtlab._views.pages.common import page
+from trtlab._views.pages.common import page, plotter
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: Each investigation's pages are loaded with its first result, so that one command does not import them all.
-_PAGES = {"_diagnose": "diagnosis"}
+_PAGES = {"_diagnose": "diagnosis", "_reduce": "reduction"}
 
 
 def page_of(subject: object) -> Page:
@@ -24,3 +28,15 @@ def as_html(subject: object) -> str:
     from trtlab._views import html
 
     return html.render(page_of(subject))
+
+
+def plot(name: str, ax: "Axes | None", *arguments: Any, **options: Any) -> "Axes":
+    """Draw ``plots/MODULE.FUNCTION`` on the user's axes, or on new ones."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        from trtlab._views.plots.style import SIZE
+
+        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    plotter(name)(ax, *arguments, **options)
+    return ax

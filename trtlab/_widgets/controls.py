@@ -11,11 +11,11 @@ from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.shipped import example_models
 from trtlab._case.case import Case
 from trtlab._case.loading import load
-from trtlab._case.ranges import input_axes
+from trtlab._case.ranges import axis_spans, input_axes
 from trtlab._case.target import parse_target
 from trtlab._runtime.capabilities import describe
 from trtlab._widgets import code
-from trtlab._widgets.fields import Choice, Field, note, row, text_box
+from trtlab._widgets.fields import Choice, Field, note, number, row, text_box
 
 _PRECISIONS = ["fp32", "tf32", "fp16", "bf16"]
 _CORNERS = ("min", "opt", "max")
@@ -66,7 +66,7 @@ class Controls:
         named = (name for name, path in self._known.items() if path == case.path)
         self.model.inputs[0].value = next(named, str(case.path or f"{case.model.name} (in memory)"))
         self.model.flag("")
-        self.axes = {axis: _range_field(axis, span) for axis, span in _axis_spans(case).items()}
+        self.axes = {axis: _range_field(axis, span) for axis, span in axis_spans(case.model, case.profile).items()}
         self.values = {
             name: _range_field(f"{name} (values)", ["x".join(map(str, corner)) for corner in span])
             for name, span in case.shape_values.items()
@@ -136,7 +136,7 @@ class Controls:
     def _change(self, field: Field, case: Case) -> dict[str, Any]:
         for axis, candidate in self.axes.items():
             if candidate is field:
-                spans = {**_axis_spans(case), axis: _read_span(field)}
+                spans = {**axis_spans(case.model, case.profile), axis: _read_span(field)}
                 profile = {
                     name: [[spans[dim][at] if isinstance(dim, str) else dim for dim in dims] for at in range(3)]
                     for name, dims in input_axes(case.model).items()
@@ -148,7 +148,7 @@ class Controls:
                 return {"shape_values": {**case.shape_values, name: _values(field)}}
         name = next(name for name, candidate in self.settings.items() if candidate is field)
         value = field.inputs[0].value
-        return {name: _number(value, float) if name == "timeout" else value}
+        return {name: number(value) if name == "timeout" else value}
 
     def code(self) -> str:
         """The Python that makes the current case."""
@@ -160,14 +160,6 @@ class Controls:
         return start + (f"\ncase = {code.call('case.replace', **self._changes)}" if self._changes else "")
 
 
-def _axis_spans(case: Case) -> dict[str, tuple[int, ...]]:
-    axes = input_axes(case.model)
-    columns = (
-        pair for name, span in case.profile.items() for pair in zip(axes[name], zip(*span, strict=True), strict=False)
-    )
-    return {axis: sizes for axis, sizes in columns if isinstance(axis, str)}
-
-
 def _range_field(name: str, span: Any) -> Field:
     return Field(name, *(text_box(corner, "80px", str(size)) for corner, size in zip(_CORNERS, span, strict=True)))
 
@@ -176,15 +168,8 @@ def _values(field: Field) -> list[Any]:
     return [control.value for control in field.inputs]
 
 
-def _number(text: str, kind: Callable[[str], Any]) -> Any:
-    try:
-        return kind(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a {'whole ' if kind is int else ''}number.") from None
-
-
 def _read_span(field: Field) -> tuple[int, ...]:
-    low, usual, high = (_number(text, int) for text in _values(field))
+    low, usual, high = (number(text, int) for text in _values(field))
     if not 0 <= low <= usual <= high:
         raise InputError("The sizes must keep 0 <= min <= opt <= max.")
     return low, usual, high

@@ -6,6 +6,8 @@ from typing import Any
 
 import ipywidgets as w
 
+from trtlab._base.errors import InputError
+
 LABEL_WIDTH = "130px"
 
 
@@ -31,6 +33,13 @@ def text_box(placeholder: str = "", width: str = "340px", value: str = "") -> An
     return w.Text(value, placeholder=placeholder, continuous_update=False, layout={"width": width})
 
 
+def number(text: str, kind: Callable[[str], Any] = float) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a {'whole ' if kind is int else ''}number.") from None
+
+
 class Field:
     """A label, some inputs, and room beside them for what is wrong."""
 
@@ -39,6 +48,19 @@ class Field:
         self.problem = ""
         self._flag = w.HTML()
         self.view = row(label(name), *inputs, self._flag)
+
+    @property
+    def text(self) -> str:
+        return str(self.inputs[0].value).strip()
+
+    def read(self, parse: Callable[[str], Any]) -> Any:
+        """The parsed value, or None if the field is empty. An error is flagged here, and raised."""
+        self.flag("")
+        try:
+            return parse(self.text) if self.text else None
+        except InputError as error:
+            self.flag(str(error))
+            raise
 
     def flag(self, problem: str) -> None:
         self.problem = problem

@@ -13,7 +13,7 @@ from trtlab._case.case import Case
 from trtlab._views import html
 from trtlab._views.blocks import Code, Fold, Page
 from trtlab._widgets import code
-from trtlab._widgets.fields import button, note, row
+from trtlab._widgets.fields import Field, button, note, row
 
 if TYPE_CHECKING:
     from trtlab._widgets.workbench import Workbench
@@ -44,6 +44,16 @@ class Panel:
         """Controls of this investigation alone."""
         return []
 
+    def watch(self, *fields: Field) -> list[Any]:
+        for field in fields:
+            field.on_change(self.refresh)
+        return [field.view for field in fields]
+
+    def hand_on(self) -> None:
+        """Make the result's case the workbench's own."""
+        self.bench.controls.show(self.result.case, f"{self.code}\ncase = result.case")
+        self.bench.begin("diagnosis")
+
     def arguments(self) -> dict[str, Any]:
         """What those controls say, as keywords of ``function``."""
         return {}
@@ -71,9 +81,10 @@ class Panel:
     def stale(self) -> bool:
         """Whether the controls have changed since the result was asked for."""
         try:
-            return self.result is not None and self._asked != (self.bench.controls.case, self.arguments())
+            changed = self._asked != (self.bench.controls.case, self.arguments())
         except TrtlabError:
-            return True
+            changed = True
+        return changed and self.result is not None
 
     def refresh(self) -> None:
         self._stale_note.value = (
@@ -116,8 +127,10 @@ class Panel:
             self.body.children = tuple(views)
             self.next_steps.children = tuple(button(text, step) for text, step in self.offers(result).items())
             self._code_view.value = _folded("The Python that repeats this", f"import trtlab\n\n{source}")
-            stopped = any(finding.rule == "interrupted" for finding in getattr(result, "findings", ()))
-            self.status.value = note("Cancelled. This is what was found until then." if stopped else "Done.")
+            stopped = any(
+                finding.rule in ("interrupted", "reduction-stopped") for finding in getattr(result, "findings", ())
+            )
+            self.status.value = note("Stopped. This is what was found until then." if stopped else "Done.")
         except KeyboardInterrupt:
             self.status.value = note("Cancelled.", "warn")
         except TrtlabError as error:

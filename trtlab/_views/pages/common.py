@@ -1,12 +1,15 @@
 """Pages and parts of pages that every investigation uses."""
 
 import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, cast
 
 from trtlab._base.errors import counted
 from trtlab._case.case import Case
 from trtlab._case.spelling import spell
 from trtlab._knowledge.findings import Finding
-from trtlab._views.blocks import Facts, Findings, Page, Table
+from trtlab._views.blocks import Facts, Findings, Page, Picture, Table
 
 
 @functools.singledispatch
@@ -44,3 +47,18 @@ def inputs_table(case: Case) -> Table:
         shape = spell(case.shapes[name]) if name in case.shapes else ""
         rows.append((name, str(kind), shape, "; ".join(ranges) + chosen or "fixed"))
     return Table(("Input", "Type", "Run at", "Range"), rows)
+
+
+def plotter(name: str) -> Callable[..., None]:
+    """Plots go by name, so that showing a result as text never loads matplotlib."""
+    module, function = name.split(".")
+    return cast(Callable[..., None], getattr(importlib.import_module(f"trtlab._views.plots.{module}"), function))
+
+
+def figure(name: str, *arguments: Any, **options: Any) -> Picture:
+    def draw() -> str:
+        from trtlab._views.plots.style import as_image
+
+        return as_image(lambda ax: plotter(name)(ax, *arguments, **options), name)
+
+    return Picture(draw)

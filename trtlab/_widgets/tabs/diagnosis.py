@@ -1,7 +1,24 @@
 """The Diagnosis tab."""
 
+import functools
+from collections.abc import Callable
+
+from trtlab._diagnose.diagnosis import Diagnosis
+from trtlab._knowledge.catalog import rule
 from trtlab._widgets.panel import Panel
+from trtlab._widgets.tabs.reduction import ReductionPanel
 
 
 class DiagnosisPanel(Panel):
     title, action, function = "Diagnosis", "Diagnose", "diagnose"
+
+    def offers(self, result: Diagnosis) -> dict[str, Callable[[], object]]:
+        observed = [error.rule for error in result.errors if error.evidence == "observed" and rule(error.rule).in_graph]
+        return {f"Reduce {name}": functools.partial(self._reduce, name, observed) for name in observed[:4]}
+
+    def _reduce(self, name: str, rules: list[str]) -> None:
+        panel = self.bench.panels["reduction"]
+        assert isinstance(panel, ReductionPanel)
+        panel.finding.inputs[0].options = rules
+        panel.finding.inputs[0].value = "" if name == rules[0] else name
+        self.bench.begin("reduction")

@@ -1,0 +1,41 @@
+"""Where a finding was seen, so that it can be reduced."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from trtlab._knowledge.catalog import rule
+from trtlab._knowledge.findings import Finding
+from trtlab._reduce.cutter import Cutter
+from trtlab._reduce.failures import Failure
+from trtlab._reduce.search import locate
+from trtlab._reduce.trials import Budget
+
+_LOCATING_TRIALS = 200
+#: More nodes than this are a part of the model, not an answer.
+_MOST_CULPRITS = 16
+_SHORT_TIMEOUT = 10
+
+
+@dataclass(frozen=True)
+class Witness:
+    finding: Finding
+    failure: Failure
+    cutter: Cutter
+    #: The nodes that showed it. None is the whole model.
+    keep: Collection[int] | None = None
+
+    @property
+    def lacks_nodes(self) -> bool:
+        """Whether a reduction is the way to name the nodes, and can be afforded."""
+        if self.finding.nodes or self.finding.tensors or not rule(self.finding.rule).in_graph:
+            return False
+        return self.finding.rule != "timeout" or self.cutter.case.options.timeout <= _SHORT_TIMEOUT
+
+    def locate(self, seconds: float) -> tuple[str, ...]:
+        nodes = locate(self.cutter, self.failure, Budget(seconds, _LOCATING_TRIALS), self.keep)
+        return nodes if nodes and len(nodes) <= _MOST_CULPRITS else ()
+
+
+def locating_seconds(first_trial_seconds: float) -> float:
+    """Halving costs a few times the first trial in all. The rest allows for workers that crash and restart."""
+    return min(45 + 8 * first_trial_seconds, 600)

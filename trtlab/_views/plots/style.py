@@ -1,0 +1,55 @@
+"""What all plots share."""
+
+import base64
+import io
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+#: Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#999999",
+)
+SIZE = (8.5, 3.4)
+_DPI = 96
+
+
+def label(text: str, limit: int = 48) -> str:
+    """A user's name as plot text: cut from the front, where names are most alike, and never read as TeX."""
+    text = "".join(char if char.isprintable() else " " for char in text)
+    return (text if len(text) <= limit else f"\u2026{text[1 - limit :]}").replace("$", r"\$")
+
+
+def tidy(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    ax.set_title(title, loc="left", fontsize=11)
+    ax.set_xlabel(x, fontsize=9)
+    ax.set_ylabel(y, fontsize=9)
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """Beside the axes, where it can cover nothing."""
+    if "handles" in options or ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), fontsize=8, frameon=False, **options)
+
+
+def as_image(draw: Callable[[Axes], object], alt: str) -> str:
+    """An ``<img>``, drawn without pyplot, whose state belongs to the notebook's own thread."""
+    import warnings
+
+    figure = Figure(SIZE, layout="constrained", facecolor="white")
+    draw(figure.subplots())
+    png = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(png, format="png", dpi=_DPI, metadata={"Software": None})
+    return f'<div><img alt="{alt}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"></div>'
