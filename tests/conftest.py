@@ -1,10 +1,13 @@
 import json
+import os
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 import trtlab
+
+os.environ.setdefault("MPLBACKEND", "agg")
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,6 @@
+import os
+import re
+
 import pytest
 from make_data import vocoder
 from support import by_rule, real_model
@@ -42,3 +45,17 @@ def test_piper_reduces(finding, most):
 def test_the_bias_fault_is_found_in_a_large_network(blocks):
     result = trtlab.reduce(vocoder(blocks, faulty_block=blocks * 3 // 5))
     assert [name.rpartition("/")[2] for name in result.nodes] == ["Conv", "Shape", "ConstantOfShape", "Add"]
+
+
+def test_minilm_is_right_in_fp16():
+    assert trtlab.compare(trtlab.load(real_model("minilm"), precision="fp16")).ok
+
+
+def test_the_t5_encoder_overflows_in_a_layer_norm_and_is_repaired():
+    if "T5_ENCODER" not in os.environ:
+        pytest.skip("Set T5_ENCODER to the file that tools/export_t5.py writes; that needs PyTorch.")
+    case = trtlab.load(os.environ["T5_ENCODER"], precision="fp16")
+    assert re.fullmatch(r"/encoder/block\.1/.*layer_norm/Pow", trtlab.compare(case).culprit)
+    tuning = trtlab.tune_precision(case)
+    assert tuning.variants[-1].cosine >= 0.999
+    assert len(tuning.kept_fp32) < 0.15 * case.model.node_count

@@ -105,6 +105,26 @@ def vocoder(blocks=12, faulty_block=7, width=8):
     return b.model()
 
 
+def resnet18():
+    """Full size, with batch normalization folded. Too large to ship, it is made when a test or a benchmark needs it."""
+    b = Builder()
+    with b.module("stem"):
+        x = b.op("Relu", b.conv(b.input("images", ["batch", 3, 224, 224]), 3, 64, kernel=7, stride=2))
+        x = b.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    channels = 64
+    for stage, width in enumerate((64, 128, 256, 512), 1):
+        for block in range(2):
+            with b.module(f"layer{stage}/block{block}"):
+                stride = 1 if width == channels else 2
+                y = b.conv(b.op("Relu", b.conv(x, channels, width, stride=stride)), width, width)
+                x = b.op("Relu", b.op("Add", y, x if stride == 1 else b.conv(x, channels, width, kernel=1, stride=2)))
+            channels = width
+    with b.module("head"):
+        x = b.linear(b.op("Flatten", b.op("GlobalAveragePool", x)), 512, 1000)
+    b.output(x, "logits", ["batch", 1000])
+    return b.model()
+
+
 MODELS = (classifier, detector, encoder, vocoder)
 
 if __name__ == "__main__":

@@ -9,11 +9,15 @@ if TYPE_CHECKING:
     from trtlab._base.shipped import example as example
     from trtlab._case.case import Case as Case
     from trtlab._case.loading import load as load
+    from trtlab._compare.compare import compare as compare
+    from trtlab._compare.comparison import Comparison as Comparison
     from trtlab._diagnose.diagnose import diagnose as diagnose
     from trtlab._diagnose.diagnosis import Diagnosis as Diagnosis
     from trtlab._diagnose.doctor import doctor as doctor
     from trtlab._diagnose.reduce import reduce as reduce
     from trtlab._knowledge.findings import Finding as Finding
+    from trtlab._precision.tune import tune_precision as tune_precision
+    from trtlab._precision.tuning import Tuning as Tuning
     from trtlab._reduce.extract import Extraction as Extraction
     from trtlab._reduce.extract import extract as extract
     from trtlab._reduce.reduction import Reduction as Reduction
@@ -23,19 +27,23 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Case": "_case.case",
+    "Comparison": "_compare.comparison",
     "Diagnosis": "_diagnose.diagnosis",
     "Extraction": "_reduce.extract",
     "Finding": "_knowledge.findings",
     "InputError": "_base.errors",
     "Reduction": "_reduce.reduction",
     "TrtlabError": "_base.errors",
+    "Tuning": "_precision.tuning",
     "Workbench": "_widgets.workbench",
+    "compare": "_compare.compare",
     "diagnose": "_diagnose.diagnose",
     "doctor": "_diagnose.doctor",
     "example": "_base.shipped",
     "extract": "_reduce.extract",
     "load": "_case.loading",
     "reduce": "_diagnose.reduce",
+    "tune_precision": "_precision.tune",
 }
 __all__ = sorted(_HOMES)
 

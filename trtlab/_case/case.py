@@ -102,6 +102,10 @@ class Case(Displayed):
                 sample[name] = np.reshape(numbers, shapes[name]).astype(self.model.input_types[name].dtype)
         return self.evolve(shapes=shapes, samples=(sample,))
 
+    def with_sample(self, sample: Mapping[str, Array]) -> "Case":
+        """The same engine, run on this data."""
+        return self.evolve(shapes={**self.shapes, **{name: sample[name].shape for name in sample}}, samples=(sample,))
+
     def at_corner(self, corner: int) -> "Case":
         """At the profile's min (0), opt (1) or max (2)."""
         shapes = {name: span[corner] for name, span in self.profile.items() if len(span.opt) == len(self.shapes[name])}

@@ -174,6 +174,8 @@ def _conform(name: str, value: Any, model: Model) -> Array:
     if array.dtype.kind == "V" and array.dtype.type is np.void and array.dtype.itemsize == kind.dtype.itemsize:
         array = array.view(kind.dtype)  # numpy.save forgets that it was bfloat16.
     literal = not typed and array.dtype.kind in ("if" if kind.is_float else "i" if kind.is_integer else "b")
+    # The same FP32 data serves a model and its narrow version.
+    literal |= array.dtype == np.float32 and kind.is_float and kind.dtype.itemsize == 2
     if literal or (array.dtype.kind in "US" and kind.dtype.kind == "O") or array.dtype.newbyteorder() == kind.dtype:
         array = array.astype(kind.dtype)
     if array.dtype != kind.dtype:

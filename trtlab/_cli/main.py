@@ -73,6 +73,55 @@ def extract(
     finish(trtlab.extract(case, output, start=start, end=end, around=around, depth=depth, prefix=prefix), as_json)
 
 
+Tolerance = Annotated[float | None, typer.Option(help="The relative error that an output may have.")]
+Samples = Annotated[int | None, typer.Option(help="How many input samples to use.")]
+Simulate = Annotated[bool, typer.Option("--simulate", help="Simulate the rounding even where there is a GPU.")]
+
+
+@app.command()
+@with_case_options
+def compare(
+    settings: dict[str, Any],
+    model: Model,
+    against: Annotated[Path | None, typer.Option(help="The float original of a narrow or quantized model.")] = None,
+    against_target: Annotated[str | None, typer.Option(help="Compare with this target's engine.")] = None,
+    against_precision: Annotated[str | None, typer.Option(help="Compare with this precision.")] = None,
+    tolerance: Tolerance = None,
+    samples: Samples = None,
+    memory: Annotated[str, typer.Option(help="The budget for tensors.")] = "2G",
+    simulate: Simulate = False,
+    every_row: Annotated[bool, typer.Option("--all", help="Print every tensor.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Compare every tensor with ONNX Runtime's, and name the node that goes wrong."""
+    from trtlab._views.pages.comparison import whole_table
+
+    sides: dict[str, Any] = {
+        "against": against,
+        "against_target": against_target,
+        "against_precision": against_precision,
+    }
+    case = trtlab.load(model, **settings)
+    result = trtlab.compare(case, **sides, tolerance=tolerance, samples=samples, memory=memory, simulate=simulate)
+    finish(result, as_json, page=whole_table(result) if every_row else None)
+
+
+@app.command("precision")
+@with_case_options
+def tune(
+    settings: dict[str, Any],
+    model: Model,
+    output: Output,
+    tolerance: Tolerance = None,
+    samples: Samples = None,
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """Find the fewest nodes to keep in FP32, and write the mixed model."""
+    case = trtlab.load(model, **settings)
+    finish(trtlab.tune_precision(case, output, tolerance=tolerance, samples=samples, simulate=simulate), as_json)
+
+
 @app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
     """Show where the verdicts of trials are cached, or delete them."""

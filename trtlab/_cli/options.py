@@ -48,6 +48,12 @@ def with_case_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         shared = {name: arguments.pop(name) for name in _CASE_OPTIONS if name not in signature.parameters}
+        if not shared.get("plugins") and not arguments.get("simulate"):
+            from trtlab._case.target import parse_target
+            from trtlab._runtime import pool
+
+            # TensorRT starts in its own process while this one imports ONNX and reads the model.
+            pool.warm(parse_target(shared.get("target")))
         command(settings={name: value for name, value in shared.items() if value not in (None, [])}, **arguments)
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

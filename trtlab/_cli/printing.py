@@ -8,19 +8,27 @@ import typer
 
 if TYPE_CHECKING:
     from trtlab._knowledge.findings import Result
+    from trtlab._views.blocks import Page
 
 
-def finish(result: "Result", as_json: bool, ok: bool | None = None) -> NoReturn:
+def finish(result: "Result", as_json: bool, ok: bool | None = None, page: "Page | None" = None) -> NoReturn:
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-    elif sys.stdout.isatty():
+    else:
+        from trtlab._views import display
+
+        _show(page or display.page_of(result))
+    raise typer.Exit(0 if (result.ok if ok is None else ok) else 1)
+
+
+def _show(page: "Page") -> None:
+    from trtlab._views import text
+
+    if sys.stdout.isatty():
         from rich.console import Console
 
-        from trtlab._views import display, text
-
         console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-        for line, style in text.lines(display.page_of(result)):
+        for line, style in text.lines(page):
             console.print(line, style=style.strip() or None)
     else:
-        print(result)
-    raise typer.Exit(0 if (result.ok if ok is None else ok) else 1)
+        print("\n".join(line for line, _ in text.lines(page)))

@@ -2,32 +2,35 @@
 
 from dataclasses import dataclass
 
+from trtlab._base.errors import TrtlabError
 from trtlab._case.case import Case
+from trtlab._compare.backends import Backend, Engine, Reference, Simulation
 from trtlab._compare.outputs import wrong_outputs
 from trtlab._reduce.failures import Failure, Verdict
 from trtlab._runtime.cache import case_key
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.reference import ReferenceFailed, run_reference
-from trtlab._runtime.trial import attempt
 
 
 @dataclass
 class WrongOutput(Failure):
     """Each candidate gets the reference's values at its cuts, so one that is wrong is wrong by itself."""
 
-    target: TargetInfo
+    #: None for the simulation.
+    target: TargetInfo | None
     tolerance: float
     parallel = True
 
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
-        outcome = attempt(case, "run", fresh)
-        if not outcome.passed:
-            return "other"
+        feeds, outputs = [case.inputs], list(case.model.graph.outputs)
+        subject: Backend = (
+            Engine(case, feeds, "observed", self.target, fresh) if self.target else Simulation(case, feeds)
+        )
+        reference = Reference(case, feeds)
         try:
-            want = run_reference(case.model, case.inputs, case.options.timeout)
-        except ReferenceFailed:
+            got, want = subject.values(outputs), reference.values(outputs)
+        except TrtlabError:
             return "other"
-        return "same" if wrong_outputs(case, outcome.outputs, want, self.tolerance) else "pass"
+        return "same" if wrong_outputs(subject, reference, 0, got, want, self.tolerance)[0] else "pass"
 
-    def key(self, case: Case) -> str:
-        return f"wrong by {self.tolerance} {case_key(case, self.target, with_inputs=True)}"
+    def key(self, case: Case) -> str | None:
+        return f"wrong by {self.tolerance} {case_key(case, self.target, with_inputs=True)}" if self.target else None

@@ -23,6 +23,8 @@ class Difference:
     infs: int
     #: The share of elements that differ at all.
     changed: float
+    #: Elements that are zero where the reference is not.
+    flushed: int
     min: float
     max: float
     reference_min: float
@@ -36,24 +38,34 @@ class Difference:
     def all_zero(self) -> bool:
         return self.min == self.max == 0 and self.reference_peak > 0
 
+    @property
+    def badness(self) -> float:
+        return math.inf if self.nans or self.infs else self.relative_error
+
     def within(self, tolerance: float) -> bool:
-        return self.same_shape and not self.nans and not self.infs and self.relative_error <= tolerance
+        return (
+            self.same_shape
+            and not self.nans
+            and not self.infs
+            and not self.all_zero
+            and self.relative_error <= tolerance
+        )
 
     def __str__(self) -> str:
         if not self.same_shape:
             return "another shape"
         if self.nans or self.infs:
             return " and ".join(f"{n:,} {kind}" for n, kind in ((self.nans, "NaN"), (self.infs, "Inf")) if n)
-        return "all zeros" if self.all_zero else f"relative error {self.relative_error:.2g}"
+        return "all zeros" if self.all_zero else f"a relative error of {self.relative_error:.2g}"
 
 
 def difference(got: Array, want: Array, floor: float = 1e-6) -> Difference:
     """``floor`` is the size of element below which the reference counts as zero, and its error as noise."""
     if got.shape != want.shape and (got.size != want.size or got.squeeze().shape != want.squeeze().shape):
-        return Difference(False, math.inf, math.inf, math.nan, 0, 0, 1.0, *(math.nan,) * 4)
+        return Difference(False, math.inf, math.inf, math.nan, 0, 0, 1.0, 0, *(math.nan,) * 4)
     flat_got, flat_want = got.reshape(-1), want.reshape(-1)
     error_square = got_square = want_square = product = largest = 0.0
-    nans = infs = changed = 0
+    nans = infs = changed = flushed = 0
     lows, highs = [math.inf, math.inf], [-math.inf, -math.inf]
     with np.errstate(all="ignore"):
         for start in range(0, got.size, _CHUNK):
@@ -70,6 +82,7 @@ def difference(got: Array, want: Array, floor: float = 1e-6) -> Difference:
                 infs += int(((np.isinf(a) | np.isinf(b)) & (a != b) & ~masked & ~np.isnan(a) & ~np.isnan(b)).sum())
                 a, b = a[finite & ~masked], b[finite & ~masked]
             error = a - b
+            flushed += int(((a == 0) & (b != 0)).sum())
             changed += int(np.count_nonzero(error))
             largest = max(largest, float(np.abs(error).max(initial=0)))
             error_square += float(np.square(error).sum())
@@ -80,4 +93,6 @@ def difference(got: Array, want: Array, floor: float = 1e-6) -> Difference:
     relative = math.sqrt(error_square / max(want_square, floor**2 * max(got.size, 1)))
     cosine = product / norms if norms else float(got_square == want_square)
     limits = (float(v) if math.isfinite(v) else math.nan for pair in zip(lows, highs, strict=True) for v in pair)
-    return Difference(True, largest, relative, cosine, nans, infs, (changed + nans + infs) / max(got.size, 1), *limits)
+    return Difference(
+        True, largest, relative, cosine, nans, infs, (changed + nans + infs) / max(got.size, 1), flushed, *limits
+    )

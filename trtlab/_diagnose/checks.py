@@ -7,9 +7,9 @@ from trtlab._base.errors import listing
 from trtlab._case.case import Case
 from trtlab._case.ranges import input_axes
 from trtlab._case.spelling import Range, spell
-from trtlab._graph import editing, precision
+from trtlab._compare.weights import precision_notes
+from trtlab._graph import editing
 from trtlab._graph.model import Model
-from trtlab._graph.operands import QDQ_OPS
 from trtlab._knowledge.blame import culprits
 from trtlab._knowledge.catalog import Match, rule
 from trtlab._knowledge.findings import Finding
@@ -81,17 +81,3 @@ def supplied_ranges(case: Case, confirmed: bool) -> Iterator[Finding]:
         detail = "\n".join(f"{name}: {case.shape_values[name]}" for name in values)
         if nodes or confirmed:
             yield rule("shape-values-supplied").finding("predicted", detail, nodes, values)
-
-
-def precision_notes(case: Case) -> Iterator[Finding]:
-    if case.narrows:
-        misfits = precision.misfits(case.model, case.precision, case.keep_fp32)
-        for fate in dict.fromkeys(misfit.fate for misfit in misfits):
-            group = [misfit for misfit in misfits if misfit.fate == fate]
-            values = listing((f"{misfit.tensor} holds {misfit.value:.3g}" for misfit in group), 3)
-            nodes, tensors = [node for misfit in group for node in misfit.nodes], [misfit.tensor for misfit in group]
-            yield rule(f"weight-{fate}").finding("predicted", f"In {case.precision.upper()}: {values}.", nodes, tensors)
-    elif case.precision in precision.LOW_TYPES and case.precision not in precision.narrow_types(case.model):
-        yield rule("precision-from-graph").finding("predicted")
-    elif case.precision in ("int8", "fp8") and not case.model.op_types & {*QDQ_OPS, "DynamicQuantizeLinear"}:
-        yield rule("int8-needs-scales").finding("predicted", "It has no Q/DQ nodes, so it is built in its own types.")

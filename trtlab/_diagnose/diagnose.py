@@ -8,9 +8,10 @@ from trtlab._base import progress
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._case.spelling import Range
+from trtlab._compare.backends import Engine, Reference
 from trtlab._compare.failure import WrongOutput
 from trtlab._compare.outputs import random_tensors, wrong_outputs
-from trtlab._compare.tolerance import default_tolerance
+from trtlab._compare.tolerance import tolerance_for
 from trtlab._diagnose import checks
 from trtlab._diagnose.blockers import BlockerSearch
 from trtlab._diagnose.diagnosis import STAGES, Diagnosis, Stage
@@ -25,7 +26,7 @@ from trtlab._reduce.failures import Failure, LibraryFailure
 from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Interrupted, Outcome
-from trtlab._runtime.reference import ReferenceFailed, run_reference
+from trtlab._runtime.reference import ReferenceFailed
 from trtlab._runtime.trial import attempt, target_of
 
 _NARROWED_TRIES = 3
@@ -154,13 +155,15 @@ class _Examination:
         if random_tensors(case.model).issuperset(case.model.graph.outputs):
             self._why_not_run = "Every output depends on random numbers."
             return
+        engine, reference = Engine(case, [case.inputs], "observed", target), Reference(case, [case.inputs])
         try:
-            want = run_reference(case.model, case.inputs, case.options.timeout)
+            want = reference.values(list(case.model.graph.outputs))
         except ReferenceFailed as failure:
             self._why_not_run = f"ONNX Runtime cannot run the model: {failure}"
             return
-        tolerance = default_tolerance(case, target)
-        wrong = wrong_outputs(case, outcome.outputs, want, tolerance)
+        tolerance = tolerance_for([engine])
+        wrong, ties = wrong_outputs(engine, reference, 0, outcome.outputs, want, tolerance)
+        self._findings += [rule("near-tie").finding("observed", nodes=ties)] * bool(ties)
         self._stages["accuracy"] = Stage("accuracy", "failed" if wrong else "passed", f"tolerance {tolerance:g}")
         if wrong:
             detail = "\n".join(f"{name}: {found}" for name, found in wrong.items())

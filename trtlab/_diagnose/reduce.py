@@ -11,6 +11,9 @@ from trtlab._base.errors import InputError, TrtlabError, listing
 from trtlab._base.files import PathLike
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
+from trtlab._compare.backends import Simulation, narrow_format
+from trtlab._compare.failure import WrongOutput
+from trtlab._compare.tolerance import tolerance_for
 from trtlab._diagnose.diagnose import examine
 from trtlab._diagnose.witness import Witness
 from trtlab._graph.saving import output_path
@@ -87,6 +90,10 @@ def _confirm(case: Case, wanted: Finding | str | None, repeat: int) -> tuple[Tar
         diagnosis, witnesses = examine(case, thorough=wanted is not None)
         if witnesses:
             break
+    if not witnesses and "run" in diagnosis.not_run and narrow_format(case) and not diagnosis.errors:
+        failure = WrongOutput(None, tolerance_for([Simulation(case, ())]))
+        if failure.judge(case) == "same":
+            return None, Witness(rule("wrong-output").finding("simulated"), failure, Cutter(case))
     if not witnesses:
         if diagnosis.errors:
             raise TrtlabError(f"There is nothing to reduce: {' '.join(diagnosis.errors[0].message.splitlines())}")

@@ -24,10 +24,14 @@ class Witness:
     #: The nodes that showed it. None is the whole model.
     keep: Collection[int] | None = None
 
+    def __post_init__(self) -> None:
+        self.failure.suspects = tuple(dict.fromkeys([*self.failure.suspects, *self.finding.nodes]))
+
     @property
     def lacks_nodes(self) -> bool:
         """Whether a reduction is the way to name the nodes, and can be afforded."""
-        if self.finding.nodes or self.finding.tensors or not rule(self.finding.rule).in_graph:
+        about_inputs = self.finding.tensors and self.finding.rule != "wrong-output"
+        if self.finding.nodes or about_inputs or not rule(self.finding.rule).in_graph:
             return False
         return self.finding.rule != "timeout" or self.cutter.case.options.timeout <= _SHORT_TIMEOUT
 

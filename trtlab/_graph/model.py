@@ -43,7 +43,8 @@ class Model:
 
     @cached_property
     def input_types(self) -> dict[str, TensorType]:
-        return {name: TensorType.of(value) for name, value in self.graph.inputs.items()}
+        stored = {tensor.name for tensor in self.proto.graph.initializer}
+        return {value.name: TensorType.of(value) for value in self.proto.graph.input if value.name not in stored}
 
     @cached_property
     def quick_types(self) -> dict[str, TensorType]:

@@ -131,19 +131,23 @@ def round_weights(value: Array, element: int) -> Array:
         return np.where(np.abs(value) == _FP32_MAX, np.sign(value) * limit, value).astype(dtype)
 
 
-def convert(model: Model, precision: str, keep_fp32: Collection[str] = ()) -> Model:
-    """The model with every node but ``keep_fp32`` computing in ``precision``."""
+def convert(model: Model, precision: str, keep_fp32: Collection[str] = (), fold: bool = True) -> Model:
+    """The model with every node but ``keep_fp32`` computing in ``precision``.
+
+    Unless ``fold``, large weights stay as they are, behind a Cast, which spares copying them.
+    """
     model = inline_functions(model)
     proto = model.copy_proto()
-    _Converter(model, precision, frozenset(keep_fp32)).convert(proto.graph, ChainMap())
+    _Converter(model, precision, frozenset(keep_fp32), fold).convert(proto.graph, ChainMap())
     name_nodes(proto)
     weights.spill(proto.graph.initializer)
     return model.derive(onnx.ModelProto.FromString(proto.SerializeToString()))
 
 
 class _Converter:
-    def __init__(self, model: Model, precision: str, keep_fp32: frozenset[str]) -> None:
+    def __init__(self, model: Model, precision: str, keep_fp32: frozenset[str], fold: bool) -> None:
         self._model = model
+        self._fold = fold
         self._low = LOW_TYPES[precision]
         self._suffix: dict[int, str] = {self._low: f"_{precision}", _FLOAT: "_fp32"}
         self._keep_fp32 = keep_fp32
@@ -196,7 +200,10 @@ class _Converter:
         if element in known:
             return known[element]
         new = self._fresh(name, element)
-        value = self._model.constant(name)
+        stored = self._model.stored(name)
+        value = (
+            None if stored is None or (weights.is_external(stored) and not self._fold) else self._model.constant(name)
+        )
         if value is None:
             nodes.append(_cast(next(iter(known.values())), new, element))
         else:

@@ -18,7 +18,7 @@ from trtlab._runtime.recording import POINTS, Recording
 
 #: An axis's size at each of POINTS.
 _Sizes = tuple[int, ...]
-#: Symbolic inference takes seconds on a larger model, so there it waits until a profile is needed.
+#: Symbolic inference takes seconds on a larger model, so there sizes are observed instead where they can be.
 _SYMBOLIC_NODES = 2000
 _GUESSED: _Sizes = (2, 1, 2, 4)
 
@@ -48,7 +48,7 @@ class Cutter:
         """Element type and rank, which is all that parsing needs. Sizes that inference lost stay dynamic."""
         kind = self._rough_types.get(name, UNKNOWN)
         kind = kind if kind.is_known else self.model.types.get(name, UNKNOWN)
-        if kind.is_known or (shape := self.recording.shape(name)) is None:
+        if kind.is_known or (shape := self.recording.shapes(name, [None])[0]) is None:
             return kind
         element = kind.element
         if not element and (value := self.recording.values([name]).get(name)) is not None:
@@ -113,7 +113,7 @@ class Cutter:
 
     def _fold(self, names: Collection[str]) -> dict[str, Array]:
         small = (name for name in names if name in self.graph.structural)
-        folded = {name: value for name in small if (value := self.recording.small_value(name)) is not None}
+        folded = {name: value for name in small if (value := self.recording.small_values(name, [None])[0]) is not None}
         return folded | self.recording.values(name for name in names if name not in folded)
 
     def _case_for(self, model: Model, cut_inputs: Collection[str]) -> Case:
@@ -141,7 +141,7 @@ class Cutter:
         )
 
     def _value_range(self, name: str, shape: Shape) -> Range:
-        arrays = [self.case.inputs.get(name, self.recording.small_value(name, point)) for point in POINTS]
+        arrays = [self.case.inputs.get(name, value) for value in self.recording.small_values(name)]
         rows = [tuple(a.reshape(-1).tolist()) for a in arrays if a is not None and a.size == math.prod(shape)]
         return _span(rows or [(1,) * math.prod(shape)])
 
@@ -151,6 +151,8 @@ class Cutter:
         return [axis_sizes(self.model, shapes) for shapes in (self.case.shapes, *corners)]
 
     def _formula_sizes(self, dim: Dim) -> _Sizes | None:
+        if isinstance(dim, str) and dim.startswith("unk__"):  # ONNX's inference, for a size that it has lost.
+            return None
         if dim not in self._formulas:
             sizes = [evaluate(dim, axes) for axes in self._axes]
             self._formulas[dim] = None if None in sizes else tuple(size or 0 for size in sizes)
@@ -159,8 +161,10 @@ class Cutter:
     def _layout(self, name: str) -> tuple[TensorType, list[_Sizes]]:
         """The type to declare for a cut input, and the sizes of each of its axes."""
         if name not in self._layouts:
-            kind = self.model.types.get(name, UNKNOWN)
-            kind = kind if kind.is_known else self.rough_type(name)
+            kind = self.rough_type(name)
+            if self._large and kind.static_shape is None and None in self.recording.shapes(name):
+                inferred = self.model.types.get(name, UNKNOWN)
+                kind = inferred if inferred.is_known else kind
             dims, sizes = list(kind.dims or ()), []
             for axis, dim in enumerate(dims):
                 size = self._formula_sizes(dim)
@@ -172,7 +176,7 @@ class Cutter:
         return self._layouts[name]
 
     def _observed_sizes(self, name: str, axis: int, rank: int) -> _Sizes:
-        shapes = [self.recording.shape(name, point) for point in POINTS]
+        shapes = self.recording.shapes(name)
         seen = [shape[axis] if shape is not None and len(shape) == rank else None for shape in shapes]
         usual = next((size for size in seen if size is not None), None)
         return _GUESSED if usual is None else tuple(usual if size is None else size for size in seen)

@@ -11,7 +11,7 @@ from trtlab._case.ranges import axis_sizes
 from trtlab._graph import bodies, cutting, editing, walk
 from trtlab._graph.model import Model, constant_tensor
 from trtlab._graph.operands import CONTROL_FLOW_OPS
-from trtlab._graph.types import UNKNOWN, evaluate
+from trtlab._graph.types import UNKNOWN, TensorType, evaluate, quick_types
 from trtlab._reduce.cutter import Cutter
 from trtlab._reduce.problem import Problem
 
@@ -27,6 +27,11 @@ def _first(problem: Problem, edits: Callable[[Case], Iterator[Model]], move: str
 
 def _finished(model: Model, proto: ModelProto) -> Model:
     editing.prune(proto.graph)
+    # An edit may change an output's rank.
+    types = quick_types(proto)
+    for value in proto.graph.output:
+        if (dims := types[value.name].dims) is not None and len(dims) != len(TensorType.of(value).dims or ()):
+            value.CopyFrom(TensorType(types[value.name].element, (None,) * len(dims)).declare(value.name))
     return model.derive(proto)
 
 
@@ -77,9 +82,8 @@ def bypass_several(problem: Problem) -> bool:
                 pending.append(case.with_model(model))
 
     branch_from(problem.best)
-    for _ in range(_DETOUR_TRIALS if problem.trials.failure.quick else _DETOUR_TRIALS // 10):
-        if not pending:
-            break
+    last_step = len(problem.steps) + (_DETOUR_TRIALS if problem.trials.failure.quick else _DETOUR_TRIALS // 10)
+    while pending and len(problem.steps) < last_step:
         case, before = pending.pop(dice.randrange(len(pending))), len(problem.steps)
         if problem.try_case(case, "bypass several nodes"):
             return True

@@ -3,6 +3,7 @@
 None of them assumes that failures are monotonic: a set is adopted only when it has itself been seen to fail.
 """
 
+import itertools
 from collections.abc import Collection, Iterator
 
 from trtlab._graph import cutting, structure
@@ -25,27 +26,26 @@ def _without_constants(problem: Problem, nodes: Collection[int]) -> set[int]:
 
 def near_suspects(problem: Problem) -> None:
     graph = problem.graph
-    named = [at for name in problem.trials.failure.suspects for at in graph.owners.get(name, ())[:1]]
-    centre = [at for at in named if at in problem.keep][:1]
+    named = (at for name in problem.trials.failure.suspects for at in graph.owners.get(name, ())[:1])
+    centres = [at for at in dict.fromkeys(named) if at in problem.keep][:_FEW]
+    # Ring by ring around all of them, so that whichever needs the least is the one that is kept.
+    levels = itertools.zip_longest(*(_rings(problem, at) for at in centres), fillvalue=set[int]())
+    problem.try_subsets((ring for level in levels for ring in sorted(level, key=len)), "near the named node")
 
-    def rings() -> Iterator[set[int]]:
-        yield set(centre)
-        yield _completed(problem, centre)
-        # What the node's shape operands are computed from, however long the way.
-        structural = graph.structural_tensors(graph.ancestors(graph.written_by(centre)))
-        yield _completed(
-            problem, {*centre, *graph.ancestors(graph.reads[centre[0]], structural.__contains__)} & problem.keep
-        )
-        depth = 1
-        while (
-            len(ring := structure.neighbourhood(graph, centre, depth, problem.keep)) <= len(problem.keep) / 2 >= depth
-        ):
-            yield _completed(problem, ring)
-            depth *= 2
-        yield _without_constants(problem, graph.ancestors(graph.written_by(centre)) & problem.keep)
 
-    if centre:
-        problem.try_subsets(rings(), "near the named node")
+def _rings(problem: Problem, centre: int) -> Iterator[set[int]]:
+    graph, keep = problem.graph, problem.keep
+    yield {centre}
+    yield _completed(problem, [centre])
+    # What the node's shape operands are computed from, however long the way.
+    upstream = graph.ancestors(graph.writes[centre]) & keep
+    path = {centre, *graph.ancestors(graph.reads[centre], graph.structural_tensors(upstream).__contains__)} & keep
+    yield _completed(problem, path)
+    depth = 1
+    while len(ring := structure.neighbourhood(graph, [centre], depth, keep)) <= len(keep) / 2 >= depth:
+        yield _completed(problem, ring)
+        depth *= 2
+    yield _without_constants(problem, upstream)
 
 
 def _order(problem: Problem) -> list[int]:

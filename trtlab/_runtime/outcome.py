@@ -29,8 +29,9 @@ class Complaint:
     def about(cls, text: str, graph: Graph, stage: str, nodes: Sequence[str] = ()) -> "Complaint":
         nodes = tuple(dict.fromkeys(nodes or messages.named_nodes(text, graph)))
         op = graph.by_name[nodes[0]].op_type if nodes else ""
-        # A fused block of one node names it, and the same block in a larger model does not.
-        named_op = "" if "ForeignNode" in text else op
+        # A fused block of one node names it, and the same block in a larger model does not. An error about an
+        # input surfaces at whichever node needs it first.
+        named_op = "" if "ForeignNode" in text or "Network input" in text else op
         return cls(text, nodes, op, f"{stage} {named_op}: {messages.invariant(text, graph)}")
 
 

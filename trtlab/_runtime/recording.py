@@ -1,20 +1,24 @@
 """What really flows through a model, asked of ONNX Runtime only when it is needed."""
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from onnx import helper
 
 from trtlab._case.case import Case
 from trtlab._case.spelling import Shape
+from trtlab._graph import cutting
 from trtlab._graph.operands import CONTROL_FLOW_OPS
+from trtlab._graph.types import UNKNOWN
 from trtlab._graph.weights import Array
-from trtlab._runtime.reference import evaluate
+from trtlab._runtime.reference import evaluate, evaluate_each
 
 #: The case's own inputs, then the profile's min, opt and max.
 POINTS = (None, 0, 1, 2)
 _SHAPE_OF = "trtlab shape of "
 _KEPT_BYTES = 1 << 30
+#: So many questions are answered by running only what they need. More suggest many more, so then all is run.
+_NARROW_QUESTIONS = 2
 
 
 class Recording:
@@ -23,7 +27,8 @@ class Recording:
         self._model = case.model
         self._lock = threading.RLock()
         self._values: dict[str, Array | None] = {}
-        self._points: dict[int | None, _Point] = {}
+        self._asked: dict[int | None, set[str]] = {point: set() for point in POINTS}
+        self._seen: dict[int | None, dict[str, Array]] = {point: {} for point in POINTS}
 
     def values(self, names: Iterable[str]) -> dict[str, Array]:
         """The values on the case's own inputs, where ONNX Runtime can get that far."""
@@ -36,54 +41,45 @@ class Recording:
                 self._values |= {name: found.get(name) for name in missing}
             return {name: value for name in names if (value := self._values[name]) is not None}
 
-    def shape(self, name: str, point: int | None = None) -> Shape | None:
-        sizes = self._observed(name, point).get(_SHAPE_OF + name)
-        return None if sizes is None else tuple(sizes.tolist())
+    def shapes(self, name: str, points: Sequence[int | None] = POINTS) -> list[Shape | None]:
+        found = (seen.get(_SHAPE_OF + name) for seen in self._observe(name, points))
+        return [None if sizes is None else tuple(sizes.tolist()) for sizes in found]
 
-    def small_value(self, name: str, point: int | None = None) -> Array | None:
-        """The value of a tensor that is, or is made from, a shape."""
-        return self._observed(name, point).get(name)
+    def small_values(self, name: str, points: Sequence[int | None] = POINTS) -> list[Array | None]:
+        """The values of a tensor that is, or is made from, a shape."""
+        return [seen.get(name) for seen in self._observe(name, points)]
 
-    def _observed(self, name: str, point: int | None) -> dict[str, Array]:
+    def _observe(self, name: str, points: Sequence[int | None]) -> list[dict[str, Array]]:
+        graph = self._model.graph
         with self._lock:
-            if point not in self._points:
-                case = self._case if point is None else self._case.at_corner(point)
-                varied = any(span.min != span.max for span in case.shape_values.values())
-                twins = (seen for seen in self._points.values() if not varied and seen.case.shapes == case.shapes)
-                self._points[point] = next(twins, None) or _Point(case)
-            return self._points[point].observe(name)
+            if name in graph.producer and (missing := [point for point in points if name not in self._asked[point]]):
+                narrow = len(self._asked[missing[0]]) < _NARROW_QUESTIONS
+                names = [name] if narrow else list(graph.producer)
+                for point, seen in zip(missing, self._run(names, missing), strict=True):
+                    self._asked[point].update(names)
+                    self._seen[point] |= seen
+                if None in missing:
+                    self._values |= {key: value for key, value in self._seen[None].items() if key in graph.producer}
+            return [self._seen[point] for point in points]
 
-
-class _Point:
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self._covered: set[int] = set()
-        self._seen: dict[str, Array] = {}
-
-    def observe(self, name: str) -> dict[str, Array]:
-        """The first question runs only what it needs. A second suggests many more, so it runs all."""
-        graph = self.case.model.graph
-        if name in graph.producer and graph.producer[name] not in self._covered:
-            self._covered = set(range(len(graph.nodes))) if self._covered else graph.ancestors([name])
-            self._seen = self._run(self._covered)
-        return self._seen
-
-    def _run(self, positions: Collection[int]) -> dict[str, Array]:
-        model = self.case.model
-        graph, types = model.graph, model.quick_types
+    def _run(self, names: Collection[str], points: Sequence[int | None]) -> list[dict[str, Array]]:
+        model, graph, types = self._model, self._model.graph, self._model.quick_types
 
         def is_tensor(name: str) -> bool:
             op = graph.nodes[graph.producer[name]].op_type
             may_be_a_list = "Sequence" in op or "Optional" in op or op in CONTROL_FLOW_OPS or op == "Identity"
-            return not may_be_a_list or (name in types and bool(types[name].element))
+            return not may_be_a_list or bool(types.get(name, UNKNOWN).element)
 
-        tensors = [name for name in graph.written_by(positions) if model.stored(name) is None and is_tensor(name)]
-        proto = model.copy_proto()
-        proto.graph.node.extend(
-            helper.make_node("Shape", [name], [_SHAPE_OF + name], _SHAPE_OF + name) for name in tensors
-        )
-        known = graph.shape_derived | graph.constants
-        whole = {name for name in tensors if name in types and types[name].is_integer}
-        small = [name for name in tensors if name in graph.structural and (name in known or name in whole)]
-        wanted = [*small, *(_SHAPE_OF + name for name in tensors)]
-        return evaluate(model.derive(proto), self.case.inputs, wanted, self.case.options.timeout)
+        def is_small(name: str) -> bool:
+            known = name in graph.shape_derived or name in graph.constants
+            return name in graph.structural and (known or types.get(name, UNKNOWN).is_integer)
+
+        tensors = [name for name in names if model.stored(name) is None and is_tensor(name)]
+        # One question brings the value too, as whoever cuts there will want it next.
+        valued = tensors if len(names) == 1 and None in points else list(filter(is_small, tensors))
+        proto = cutting.cut(model, graph.ancestors(tensors), valued, lambda _: UNKNOWN).proto
+        for name in tensors:
+            proto.graph.node.append(helper.make_node("Shape", [name], [_SHAPE_OF + name], _SHAPE_OF + name))
+            proto.graph.output.add(name=_SHAPE_OF + name)
+        feeds = [(self._case if point is None else self._case.at_corner(point)).inputs for point in points]
+        return evaluate_each(model.derive(proto), feeds, self._case.options.timeout) if tensors else [{} for _ in feeds]

@@ -4,7 +4,7 @@ import contextlib
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from onnx import ValueInfoProto, helper
@@ -51,7 +51,7 @@ def reference(model: Model, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Callab
             if not worker.alive:  # An earlier input crashed it, which says nothing of this one.
                 return run_reference(model, feed, timeout)
             return dict(
-                ask("run", handle=handle, feed={name: feed[name] for name in model.graph.inputs if name in feed})
+                ask("run", handle=handle, feed={name: feed[name] for name in model.input_types if name in feed})
             )
 
         handle = ask("open", model=_prepared(model), data_root=str(weights.data_root()))
@@ -79,6 +79,14 @@ def _prepared(model: Model) -> bytes:
             if node.op_type in RANDOM_OPS and walk.attribute(node, "seed") is None:
                 node.attribute.append(helper.make_attribute("seed", float(zlib.crc32(node.name.encode()) % 65536)))
     return bytes(proto.SerializeToString())
+
+
+def evaluate_each(model: Model, feeds: Sequence[Feed], timeout: float) -> list[dict[str, Array]]:
+    """The model's outputs for each feed, as far as they can be had."""
+    results: list[dict[str, Array]] = []
+    with contextlib.suppress(ReferenceFailed), reference(model, timeout) as run:
+        results.extend(map(run, feeds))
+    return results + [evaluate(model, feed, model.graph.outputs, timeout) for feed in feeds[len(results) :]]
 
 
 def evaluate(model: Model, feed: Feed, names: Iterable[str], timeout: float = DEFAULT_TIMEOUT) -> dict[str, Array]:

@@ -75,6 +75,17 @@ def session(case: Case, fresh: bool = False) -> Iterator["Session"]:
             engine.release()
 
 
+class EngineFailed(TrtlabError):
+    """An investigation needs a working engine, and there is none."""
+
+
+def expect_pass(outcome: Outcome, result: Any = None) -> Any:
+    if not outcome.passed:
+        said = outcome.complaints[0].text
+        raise EngineFailed(f"The {outcome.stage} stage failed; `trtlab diagnose` says more. {said}")
+    return result
+
+
 def weak_flags(case: Case) -> list[str]:
     """The builder flags with which a weakly typed library honours the case's precision and the graph's types."""
     model = case.model
@@ -97,7 +108,7 @@ class Session:
         return self._handle is not None and self._worker.alive
 
     def parse(self) -> Outcome:
-        return self._build(self._model(), None)
+        return self._build(self.model, None)
 
     def build(self, model: Model | None = None, unfused_debug: bool = False) -> Outcome:
         """``model`` stands in for the case's own, and must have its precision already."""
@@ -111,9 +122,11 @@ class Session:
             "optimization_level": options.optimization_level,
             "unfused_debug": unfused_debug,
         }
-        return self._build(model or self._model(), settings)
+        return self._build(model or self.model, settings)
 
-    def _model(self) -> Model:
+    @property
+    def model(self) -> Model:
+        """What the library is given: weak typing takes the precision from flags, strong typing from the graph."""
         return self._case.model if self._weak else self._case.typed_model
 
     def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
@@ -123,9 +136,20 @@ class Session:
         self._handle = result["handle"] if outcome.passed else None
         return outcome
 
-    def run(self, feed: Mapping[str, Array]) -> Outcome:
-        outcome, result = self.ask("run", "run", handle=self._handle, feed=dict(feed))
+    def run(self, feed: Mapping[str, Array], unfused_debug: bool = False) -> Outcome:
+        outcome, result = self.ask("run", "run", handle=self._handle, feed=dict(feed), unfused_debug=unfused_debug)
         return replace(outcome, outputs={name: _as_array(value) for name, value in (result or {}).items()})
+
+    def count_layers(self) -> int | None:
+        count: int | None = self.ask("count_layers", "run", handle=self._handle)[1]
+        return count
+
+    def time(
+        self, feed: Mapping[str, Array], runs: int, seconds: float, warm_up: float = 0.5, layers: bool = False
+    ) -> dict[str, Any]:
+        limits = {"warm_up": warm_up, "runs": runs, "seconds": seconds, "layers": layers}
+        outcome, times = self.ask("time", "run", handle=self._handle, feed=dict(feed), **limits)
+        return dict(expect_pass(outcome, times))
 
     def release(self) -> None:
         if self.usable:

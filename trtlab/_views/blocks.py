@@ -73,5 +73,7 @@ def cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
+        if 0.99 < value < 1:  # A cosine is told from 1 by its later digits.
+            return f"{value:.5f}"
         return "" if value != value else f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

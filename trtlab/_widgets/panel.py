@@ -36,6 +36,8 @@ class Panel:
         self.cancel_button = button("Cancel", self.cancel)
         self.cancel_button.disabled = True
         self.status, self._stale_note, self._code_view = w.HTML(), w.HTML(), w.HTML()
+        self.details = w.HTML()
+        self.drawing: threading.Thread | None = None
         self.body, self.next_steps = w.VBox(), row()
         top = row(self.start_button, self.cancel_button, self.status)
         self.view = w.VBox([*self.options(), top, self._stale_note, self.next_steps, self.body, self._code_view])
@@ -48,6 +50,22 @@ class Panel:
         for field in fields:
             field.on_change(self.refresh)
         return [field.view for field in fields]
+
+    def detail(self, draw: Callable[[], str]) -> None:
+        """Show more about a chosen row. It may take an engine build, so it is drawn aside; the last choice wins."""
+
+        def work() -> None:
+            try:
+                with progress.watching(progress.Job(lambda _: None)):
+                    markup = draw()
+            except TrtlabError as error:
+                markup = note(str(error), "bad")
+            if self.drawing is threading.current_thread():
+                self.details.value = markup
+
+        self.details.value = note("Drawing ...")
+        self.drawing = threading.Thread(target=work, daemon=True)
+        self.drawing.start()
 
     def hand_on(self) -> None:
         """Make the result's case the workbench's own."""
@@ -122,6 +140,7 @@ class Panel:
         try:
             with progress.watching(job):
                 result = work()
+                self.details.value = ""
                 views = self.present(result)
             self.result, self.code, self._asked = result, source, asked
             self.body.children = tuple(views)

@@ -10,10 +10,11 @@ from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._widgets.controls import Controls
 from trtlab._widgets.panel import Panel
+from trtlab._widgets.tabs.comparison import ComparisonPanel, PrecisionPanel
 from trtlab._widgets.tabs.diagnosis import DiagnosisPanel
 from trtlab._widgets.tabs.reduction import ReductionPanel
 
-_PANELS: tuple[type[Panel], ...] = (DiagnosisPanel, ReductionPanel)
+_PANELS: tuple[type[Panel], ...] = (DiagnosisPanel, ComparisonPanel, PrecisionPanel, ReductionPanel)
 
 
 class Workbench(w.VBox):  # type: ignore[misc]

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import building
 from .library import Library
+from .timing import Bench
 from .wire import Opaque
 
 #: TensorRT's types as NumPy's, with the width of those that NumPy lacks.
@@ -23,6 +24,7 @@ class Engines:
         self.facts = library.facts
         self._handles = itertools.count(1)
         self._serialized: dict[int, Any] = {}
+        self._engines: dict[int, Any] = {}
         self._runners: dict[int, Any] = {}
         self._runtime: Any = None
         # TensorRT unloads its kernels with its last builder, and takes up to 12 s to load them again.
@@ -46,20 +48,42 @@ class Engines:
         self._serialized[handle] = serialized
         return {"handle": handle}
 
-    def _runner(self, handle: int) -> Any:
-        from polygraphy.backend.trt import TrtRunner, engine_from_bytes
+    def _engine(self, handle: int) -> Any:
+        from polygraphy.backend.trt import engine_from_bytes
 
-        if handle not in self._runners:
+        if handle not in self._engines:
             # The runtime must outlive its engines.
             self._runtime = self._runtime or self._library.trt.Runtime(self._library.logger)
-            runner = TrtRunner(engine_from_bytes(self._serialized[handle], runtime=self._runtime))
+            self._engines[handle] = engine_from_bytes(self._serialized[handle], runtime=self._runtime)
+        return self._engines[handle]
+
+    def _runner(self, handle: int) -> Any:
+        from polygraphy.backend.trt import TrtRunner
+
+        if handle not in self._runners:
+            runner = TrtRunner(self._engine(handle))
             runner.activate()
             self._runners[handle] = runner
         return self._runners[handle]
 
-    def run(self, handle: int, feed: dict[str, Any]) -> dict[str, Any]:
-        self._emit(stage="run")
+    def count_layers(self, handle: int) -> int:
+        return int(self._engine(handle).num_layers)
+
+    def time(self, handle: int, feed: dict[str, Any], warm_up: float, runs: int, seconds: float, layers: bool) -> Any:
+        engine = self._engine(handle)
+        bench = Bench(self._library.trt, engine, self._conform(engine, feed))
+        try:
+            return {
+                **bench.latency(warm_up, runs, seconds),
+                **(bench.layers(min(runs, 100), seconds) if layers else {}),
+            }
+        finally:
+            bench.close()
+
+    def run(self, handle: int, feed: dict[str, Any], unfused_debug: bool) -> dict[str, Any]:
         runner = self._runner(handle)
+        if unfused_debug:
+            runner.context.unfused_tensors_debug_state = True
         # Raw buffers, since Polygraphy cannot make NumPy arrays of every type.
         results = runner.infer(self._conform(runner.engine, feed), check_inputs=False, return_raw_buffers=True)
         return {name: self._unpack(runner.engine, name, result) for name, result in results.items()}
@@ -89,3 +113,4 @@ class Engines:
         self._serialized.pop(handle, None)
         if handle in self._runners:
             self._runners.pop(handle).deactivate()
+        self._engines.pop(handle, None)

@@ -3,13 +3,15 @@
 import functools
 import importlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
 from trtlab._base.errors import counted
 from trtlab._case.case import Case
+from trtlab._case.sidecar import inputs_path, settings_path
 from trtlab._case.spelling import spell
 from trtlab._knowledge.findings import Finding
-from trtlab._views.blocks import Facts, Findings, Page, Picture, Table
+from trtlab._views.blocks import Block, Facts, Findings, Page, Paragraph, Picture, Table
 
 
 @functools.singledispatch
@@ -62,3 +64,10 @@ def figure(name: str, *arguments: Any, **options: Any) -> Picture:
         return as_image(lambda ax: plotter(name)(ax, *arguments, **options), name)
 
     return Picture(draw)
+
+
+def written(path: Path | None) -> list[Block]:
+    if path is None:
+        return []
+    beside = f"{settings_path(path).name} and {inputs_path(path).name}"
+    return [Paragraph(f"Wrote {path}. Beside it, {beside} let any trtlab command repeat the case with no flags.")]

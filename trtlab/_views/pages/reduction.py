@@ -1,26 +1,16 @@
 """The pages of ``reduce`` and ``extract``."""
 
-from pathlib import Path
-
 from trtlab._base.errors import counted, listing
 from trtlab._case.case import Case
-from trtlab._case.sidecar import inputs_path, settings_path
 from trtlab._reduce.extract import Extraction
 from trtlab._reduce.reduction import Reduction
-from trtlab._views.blocks import Badges, Block, Facts, Findings, Fold, Page, Paragraph, Table
-from trtlab._views.pages.common import figure, inputs_table, page
+from trtlab._views.blocks import Badges, Block, Facts, Findings, Fold, Page, Table
+from trtlab._views.pages.common import figure, inputs_table, page, written
 
 
 def nodes_table(case: Case) -> Table:
     rows = [(node.op_type, name) for name, node in case.model.graph.by_name.items()]
     return Table(("Operator", "Node"), rows)
-
-
-def written(path: Path | None) -> list[Block]:
-    if path is None:
-        return []
-    beside = f"{settings_path(path).name} and {inputs_path(path).name}"
-    return [Paragraph(f"Wrote {path}. Beside it, {beside} let any trtlab command repeat the case with no flags.")]
 
 
 @page.register

@@ -1,0 +1,1 @@
+"""Finding the few nodes that need FP32."""

@@ -1,0 +1,28 @@
+"""The page of ``tune_precision``."""
+
+from trtlab._base.errors import counted
+from trtlab._precision.tuning import Tuning
+from trtlab._views.blocks import Block, Code, Findings, Page, Paragraph, Table
+from trtlab._views.pages.common import page, written
+
+
+@page.register
+def _tuning(result: Tuning) -> Page:
+    model, low = result.original.model, result.original.precision.upper()
+    timed = any(variant.latency_ms for variant in result.variants)
+    columns = ("Precision", "Evidence", "Rel. error", "Cosine", f"Within {result.tolerance:g}", "Latency (ms)")
+    rows = [(v.name, v.evidence, v.relative_error, v.cosine, v.within_tolerance, v.latency_ms) for v in result.variants]
+    blocks: list[Block] = [Table(columns[: 5 + timed], [row[: 5 + timed] for row in rows]), Findings(result.findings)]
+    if not result.ok:
+        return Page(f"{model.name}: no mix of {low} and FP32 was found", "bad", blocks)
+    kept = Table(
+        ("Operator", "Kept in FP32"), [(model.graph.by_name[name].op_type, name) for name in result.kept_fp32], 40
+    )
+    blocks[1:1] = [kept]
+    blocks += [
+        Paragraph("For a weakly typed build of the original model, give trtexec:"),
+        Code(result.trtexec_flags),
+        *written(result.path),
+    ]
+    title = f"{model.name} needs FP32 in {len(result.kept_fp32)} of {counted(model.node_count, 'node')}, beside {low}"
+    return Page(title, "good", blocks)

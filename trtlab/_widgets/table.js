@@ -1,0 +1,87 @@
+// A table that sorts and filters. Only the rows in view exist in the page, so 10,000 cost what 20 do.
+const ROW = 24;
+const VISIBLE = 12;
+
+function element(tag, className, text) {
+  const made = document.createElement(tag);
+  made.className = className;
+  // Always as text: a cell holds a name from the user's file.
+  if (text !== undefined) made.textContent = made.title = text;
+  return made;
+}
+
+function render({ model, el }) {
+  const columns = model.get("columns");
+  const rows = model.get("rows");
+  const texts = model.get("texts");
+  const haystacks = texts.map((cells) => cells.join(" ").toLowerCase());
+  const numeric = columns.map((_, at) => rows.some((row) => typeof row[at] === "number"));
+  const widths = columns.map((name, at) => {
+    const longest = texts.reduce((most, cells) => Math.max(most, cells[at].length), name.length + 2);
+    return numeric[at] || longest < 20 ? `${longest + 2}ch` : `minmax(14ch, ${Math.min(longest, 60)}fr)`;
+  });
+  let order = [];
+  let sortBy = -1;
+  let descending = false;
+
+  const filter = element("input", "tl-filter");
+  filter.placeholder = "Filter";
+  const count = element("span", "tl-count");
+  const head = element("div", "tl-row tl-head");
+  const port = element("div", "tl-port");
+  const canvas = element("div", "tl-canvas");
+  el.classList.add("tl-table", "mathjax_ignore");
+  el.style.setProperty("--tl-columns", widths.join(" "));
+  port.style.maxHeight = `${ROW * (VISIBLE + 1)}px`;
+  port.append(head, canvas);
+  el.append(filter, count, port);
+
+  function draw() {
+    const first = Math.max(0, Math.floor(port.scrollTop / ROW) - 2);
+    canvas.replaceChildren(
+      ...order.slice(first, first + VISIBLE + 5).map((index, offset) => {
+        const row = element("div", index === model.get("selected") ? "tl-row tl-chosen" : "tl-row");
+        row.style.top = `${(first + offset) * ROW}px`;
+        row.append(...texts[index].map((text, at) => element("span", numeric[at] ? "tl-right" : "", text)));
+        row.onclick = () => {
+          model.set("selected", index);
+          model.save_changes();
+        };
+        return row;
+      }),
+    );
+  }
+
+  function arrange() {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    order = rows.map((_, index) => index).filter((index) => words.every((word) => haystacks[index].includes(word)));
+    if (sortBy >= 0) {
+      const key = (index) => rows[index][sortBy] ?? (numeric[sortBy] ? -Infinity : "");
+      order.sort((a, b) => (key(a) < key(b) ? -1 : key(a) > key(b) ? 1 : 0) * (descending ? -1 : 1));
+    }
+    head.replaceChildren(
+      ...columns.map((name, at) => {
+        const arrow = at === sortBy ? (descending ? " \u25be" : " \u25b4") : "";
+        const cell = element("span", numeric[at] ? "tl-right" : "", name + arrow);
+        cell.onclick = () => {
+          descending = at === sortBy ? !descending : numeric[at];
+          sortBy = at;
+          arrange();
+        };
+        return cell;
+      }),
+    );
+    count.textContent = `${order.length.toLocaleString()} of ${rows.length.toLocaleString()} rows. Click a heading to sort, a row to see more.`;
+    canvas.style.height = `${order.length * ROW}px`;
+    port.scrollTop = 0;
+    draw();
+  }
+
+  filter.oninput = arrange;
+  port.onscroll = draw;
+  model.on("change:selected", draw);
+  arrange();
+  requestAnimationFrame(() => (port.scrollTop = Math.max(0, model.get("selected") - 3) * ROW));
+}
+
+export default { render };
