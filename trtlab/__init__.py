@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from trtlab._reduce.extract import Extraction as Extraction
     from trtlab._reduce.extract import extract as extract
     from trtlab._reduce.reduction import Reduction as Reduction
+    from trtlab._timing.measure import profile as profile
+    from trtlab._timing.profile import Profile as Profile
     from trtlab._widgets.workbench import Workbench as Workbench
 
 __version__ = "0.1.0"
@@ -32,6 +34,7 @@ _HOMES = {
     "Extraction": "_reduce.extract",
     "Finding": "_knowledge.findings",
     "InputError": "_base.errors",
+    "Profile": "_timing.profile",
     "Reduction": "_reduce.reduction",
     "TrtlabError": "_base.errors",
     "Tuning": "_precision.tuning",
@@ -42,6 +45,7 @@ _HOMES = {
     "example": "_base.shipped",
     "extract": "_reduce.extract",
     "load": "_case.loading",
+    "profile": "_timing.measure",
     "reduce": "_diagnose.reduce",
     "tune_precision": "_precision.tune",
 }

@@ -20,7 +20,7 @@ def test_the_segfault_of_8_6_reduces(trt86, tmp_path):
 
 def test_a_wrong_result_reduces(rtx16):
     result = trtlab.reduce(load_case("gridsample-5d", **rtx16))
-    assert (result.nodes, result.verified) == (("/model.3/GridSample",), True), result
+    assert result.verified and len(result.nodes) <= 3 and "/model.3/GridSample" in result.nodes, result
 
 
 def test_diagnose_names_the_node_behind_a_crash(rtx16):

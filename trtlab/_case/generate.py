@@ -66,10 +66,12 @@ def _integers(model: Model, name: str, shapes: Mapping[str, Shape], random: np.r
     if "position" in lowered and shape:
         return np.arange(shape[-1]) % (table if table and table > 1 else max(shape[-1], 1))
     if table is not None:
-        return 0 if "type" in lowered else random.integers(0, table, shape)
+        # The special tokens come first in most vocabularies, and have the most extreme activations.
+        limits = np.where(random.random(shape) < 0.25, min(table, 4), table)
+        return 0 if "type" in lowered else random.integers(0, limits, shape)
     if model.input_types[name].dtype.itemsize == 1:
-        limits = np.iinfo(model.input_types[name].dtype)
-        return random.integers(limits.min, limits.max, shape, endpoint=True)
+        extremes = np.iinfo(model.input_types[name].dtype)
+        return random.integers(extremes.min, extremes.max, shape, endpoint=True)
     divides = any(node.op_type in ("Div", "Mod") and at == 1 for node, at in usage.uses(model, name))
     return random.integers(1, 5, shape) if divides else random.integers(0, 2, shape)
 

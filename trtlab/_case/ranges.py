@@ -53,6 +53,17 @@ def axis_sizes(model: Model, shapes: Mapping[str, Shape]) -> dict[str, int]:
     return {axis: size for axis, size in pairs if isinstance(axis, str)}
 
 
+def shapes_at(model: Model, shapes: Mapping[str, Shape], sizes: Mapping[str, int]) -> dict[str, Shape]:
+    """These shapes, with some named axes at other sizes. An axis named as a sum of others follows them."""
+    axes = input_axes(model)
+    spans = {axis: (size,) * 3 for axis, size in {**axis_sizes(model, shapes), **sizes}.items()}
+    moved = {axis: (_sum_of_axes(axis, spans) or span)[0] for axis, span in spans.items()}
+    return {
+        name: tuple(moved[dim] if isinstance(dim, str) else size for dim, size in zip(axes[name], shape, strict=False))
+        for name, shape in shapes.items()
+    }
+
+
 def axis_spans(model: Model, profile: Mapping[str, Range]) -> dict[str, Span]:
     """The min, opt and max of each named dynamic axis."""
     axes = input_axes(model)
@@ -158,7 +169,7 @@ def _span_by_role(model: Model, name: str, at: int) -> Span:
     return _VOLUME if len(dims) == 5 else _SEQUENCE
 
 
-def _sum_of_axes(axis: str, spans: Mapping[str, Span]) -> Span | None:
+def _sum_of_axes(axis: str, spans: Mapping[str, tuple[int, ...]]) -> Span | None:
     """Decoders name the mask's length "past_sequence_length + 1", or "total_sequence_length"."""
     terms = [term.strip() for term in axis.split("+")]
     if axis.startswith("total_"):

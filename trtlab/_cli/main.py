@@ -123,6 +123,41 @@ def tune(
 
 
 @app.command()
+@with_case_options
+def profile(
+    settings: dict[str, Any],
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[MODEL]", help="An ONNX file.", show_default=False)
+    ] = None,
+    load: Annotated[
+        list[Path] | None, typer.Option(help="trtexec's export or log, a saved profile, or a folder.")
+    ] = None,
+    engine: Annotated[Path | None, typer.Option(help="A ready engine that you trust, to measure as it is.")] = None,
+    versus: Annotated[list[Path] | None, typer.Option(help="Another engine's saved profile, or its folder.")] = None,
+    sweep: Annotated[str | None, typer.Option(help="A dynamic axis along which to measure the latency.")] = None,
+    runs: Annotated[int, typer.Option(help="How many runs to time.")] = 500,
+    output: Annotated[
+        list[Path] | None, typer.Option("--output", "-o", help="NAME.json, NAME.csv or NAME.trace.json.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say which ONNX nodes an engine's time goes to."""
+    # After --load, further files need no flag of their own.
+    models = [file for file in files or () if not load or file.suffix.lower() == ".onnx"]
+    loaded = [*(load or ()), *(file for file in files or () if file not in models)]
+    if len(models) > 1:
+        raise InputError("Give one model. To compare engines, use --versus.")
+    for path in output or ():
+        if any(path.exists() and file.exists() and path.samefile(file) for file in (*models, *loaded, *(versus or ()))):
+            raise InputError(f"{path} is one of the files to read, which trtlab never changes.")
+    case = trtlab.load(models[0], **({} if engine else settings)) if models else None
+    result = trtlab.profile(case, load=loaded, engine=engine, sweep=sweep, runs=runs, **(settings if engine else {}))
+    for path in output or ():
+        print(f"Wrote {result.save(path)}", file=sys.stderr)
+    finish(result.versus(*(trtlab.profile(case, load=other) for other in versus)) if versus else result, as_json)
+
+
+@app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
     """Show where the verdicts of trials are cached, or delete them."""
     from trtlab._runtime import cache as trials

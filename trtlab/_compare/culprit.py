@@ -16,7 +16,7 @@ from trtlab._graph import precision
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
 from trtlab._reduce.cutter import Cutter
-from trtlab._reduce.search import locate
+from trtlab._reduce.search import computing, locate
 from trtlab._reduce.trials import Budget
 
 _LOCATING = Budget(seconds=300, trials=100)
@@ -150,16 +150,15 @@ def _alone(survey: Survey, backend: Backend, name: str) -> Difference | None:
 
 def _by_reduction(survey: Survey) -> Finding:
     """No node is wrong by itself, so find the fewest that are wrong together."""
-    subject = survey.subject
+    subject, graph = survey.subject, survey.subject.case.model.graph
     cutter = Cutter(subject.case.with_sample(subject.feeds[survey.sample]))
     plain = type(survey.reference) is Reference and survey.reference.case.model is subject.case.model
     nodes = locate(cutter, WrongOutput(subject.target, survey.tolerance), _LOCATING, None) if plain else None
     if nodes and len(nodes) <= 16 and (survey.hid_the_fault or not narrow_format(subject.case)):
-        detail = "These nodes are wrong together, given the reference's inputs, and no fewer are."
-        return rule("wrong-kernel" if len(nodes) == 1 else "wrong-fusion").finding(
-            subject.evidence, detail, nodes, survey.wrong
-        )
-    graph = subject.case.model.graph
+        detail = f"Given the reference's inputs, no fewer nodes than these are wrong together: {listing(nodes, 16)}."
+        guilty = computing(graph, nodes)
+        cause = rule("wrong-kernel" if len(guilty) == 1 else "wrong-fusion")
+        return cause.finding(subject.evidence, detail, guilty, survey.wrong, op=graph.by_name[guilty[0]].op_type)
 
     def growth(name: str) -> float:
         inherited = [

@@ -7,7 +7,7 @@ from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
 from trtlab._reduce.cutter import Cutter
 from trtlab._reduce.failures import Failure
-from trtlab._reduce.search import locate
+from trtlab._reduce.search import computing, locate
 from trtlab._reduce.trials import Budget
 
 _LOCATING_TRIALS = 200
@@ -37,6 +37,8 @@ class Witness:
 
     def locate(self, seconds: float) -> tuple[str, ...]:
         nodes = locate(self.cutter, self.failure, Budget(seconds, _LOCATING_TRIALS), self.keep)
+        if nodes and self.finding.rule == "wrong-output":
+            nodes = tuple(computing(self.cutter.graph, nodes))
         return nodes if nodes and len(nodes) <= _MOST_CULPRITS else ()
 
 

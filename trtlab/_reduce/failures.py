@@ -14,6 +14,7 @@ from typing import Literal
 from trtlab._base.errors import InputError
 from trtlab._case.case import Case
 from trtlab._case.sidecar import inputs_path
+from trtlab._runtime import pool
 from trtlab._runtime.cache import case_key
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Complaint, Outcome
@@ -53,7 +54,8 @@ class LibraryFailure(Failure):
     def __post_init__(self) -> None:
         self.suspects = self.complaint.nodes
         self.runs = self.stage == "run"
-        self.quick = self.stage == "parse" and not re.search("time-out|The process", self.complaint.signature)
+        self.crashes = bool(re.search("time-out|The process", self.complaint.signature))
+        self.quick = self.stage == "parse" and not self.crashes
         # Trials side by side would slow each other into a time-out, or exhaust the memory together.
         self.parallel = not any(word in self.complaint.signature for word in ("time-out", "SIGKILL", "emory"))
 
@@ -64,8 +66,12 @@ class LibraryFailure(Failure):
         return next((found for found in candidates if found.signature == self.complaint.signature), None)
 
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
+        if self.crashes:
+            # Each failing trial costs a worker, and TensorRT 8.6 takes 12 s to start one.
+            pool.warm(case.target, case.options.plugins, count=min(4, (os.cpu_count() or 1) // 2))
         outcome = attempt(case, self.stage, fresh)
-        return "same" if self.found_in(outcome) else "pass" if outcome.passed and not outcome.foretold else "other"
+        clean = outcome.passed and (self.runs or not outcome.foretold)
+        return "same" if self.found_in(outcome) else "pass" if clean else "other"
 
     def key(self, case: Case) -> str:
         return f"{self.complaint.signature} {case_key(case, self.target, self.runs)}"

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from trtlab._base import progress
 from trtlab._case.case import Case
+from trtlab._graph.index import Graph
+from trtlab._graph.operands import MOVING_OPS
 from trtlab._reduce import edit_passes, node_passes, size_passes
 from trtlab._reduce.cutter import Cutter
 from trtlab._reduce.failures import Failure, Verdict
@@ -41,6 +43,11 @@ class Search:
     passing_superset: int | None = None
 
 
+def computing(graph: Graph, nodes: Collection[str]) -> list[str]:
+    """Of nodes that are wrong together, those that compute. The others only move data, and set the scene."""
+    return [name for name in nodes if graph.by_name[name].op_type not in MOVING_OPS] or list(nodes)
+
+
 def locate(cutter: Cutter, failure: Failure, budget: Budget, keep: Collection[int] | None) -> tuple[str, ...] | None:
     """Only the names of the nodes that the failure needs, or None if the budget ran out first."""
     with contextlib.closing(Trials(failure, budget)) as trials:
@@ -51,7 +58,8 @@ def locate(cutter: Cutter, failure: Failure, budget: Budget, keep: Collection[in
                 _cut_down(problem)
         except OutOfBudget:
             return None
-    return tuple(node.name for node in problem.best.model.graph.nodes)
+    # Opening a body adds nodes of our own, which are no answer.
+    return tuple(node.name for node in problem.best.model.graph.nodes if node.name in cutter.graph.by_name)
 
 
 def search(cutter: Cutter, trials: Trials, keep: Collection[int] | None = None) -> Search:

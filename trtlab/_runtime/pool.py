@@ -18,8 +18,8 @@ REFERENCE = Target("onnxruntime")
 _START_SECONDS = 180
 _Key = tuple[Target, tuple[str, ...]]
 _idle: dict[_Key, list[Worker]] = defaultdict(list)
-_warming: dict[_Key, threading.Thread] = {}
-_lock = threading.Lock()
+_warming: dict[_Key, int] = defaultdict(int)
+_changed = threading.Condition()
 
 
 class Unavailable(TrtlabError):
@@ -33,41 +33,57 @@ class Unavailable(TrtlabError):
 
 @contextmanager
 def lease(target: Target, plugins: tuple[str, ...] = (), fresh: bool = False) -> Iterator[Worker]:
-    """A worker for this block alone. Plugins cannot be unloaded, so each set of them has its own workers."""
+    """A worker for this block alone. Plugins cannot be unloaded, so each set of them has its own workers.
+
+    A ``fresh`` one has never been leased before, and never will be again.
+    """
     key = (target, plugins)
-    while (starting := _warming.get(key)) and starting.is_alive():
-        progress.check_cancelled()
-        starting.join(0.05)
-    with _lock:
-        _warming.pop(key, None)
-        _idle[key] = [worker for worker in _idle[key] if worker.alive]
-        idle = _idle[key].pop() if _idle[key] and not fresh else None
-    worker = idle or _start(target, plugins)
+    worker = _take(key, fresh) or _start(target, plugins)
+    worker.used = True
     try:
         yield worker
     finally:
         if fresh:
             worker.stop()
         elif worker.alive:
-            with _lock:
+            with _changed:
                 _idle[key].append(worker)
 
 
-def warm(target: Target, plugins: tuple[str, ...] = ()) -> None:
-    """Start a worker in the background, so that it is ready by the time the model has been read."""
+def _take(key: _Key, fresh: bool) -> Worker | None:
+    """An idle worker, waiting for one if one is being started."""
+    with _changed:
+        while True:
+            _idle[key] = [worker for worker in _idle[key] if worker.alive]
+            if suitable := [worker for worker in _idle[key] if not (fresh and worker.used)]:
+                _idle[key].remove(suitable[-1])
+                return suitable[-1]
+            if not _warming[key]:
+                return None
+            _changed.wait(0.05)
+            progress.check_cancelled()
+
+
+def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
+    """Start workers in the background until there are ``count``, so that they are ready when they are needed."""
     key = (target, plugins)
 
     def start() -> None:
+        worker = None
         # The next lease starts its own, and so meets the same error where it can be reported.
-        with suppress(TrtlabError):
-            worker = _start(target, plugins)
-            with _lock:
-                _idle[key].append(worker)
+        try:
+            with suppress(TrtlabError):
+                worker = _start(target, plugins)
+        finally:
+            with _changed:
+                _idle[key][:0] = [worker] if worker else []
+                _warming[key] -= 1
+                _changed.notify_all()
 
-    with _lock:
-        if not _idle[key] and key not in _warming:
-            _warming[key] = threading.Thread(target=start, name="trtlab-warm-up", daemon=True)
-            _warming[key].start()
+    with _changed:
+        while len(_idle[key]) + _warming[key] < count:
+            _warming[key] += 1
+            threading.Thread(target=start, name="trtlab-warm-up", daemon=True).start()
 
 
 def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
@@ -102,7 +118,7 @@ def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
 @atexit.register
 def stop_workers() -> None:
     """Stop the idle workers, which frees their GPU memory."""
-    with _lock:
+    with _changed:
         workers = [worker for group in _idle.values() for worker in group]
         _idle.clear()
     for worker in workers:

@@ -117,6 +117,7 @@ class Worker:
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
         self._requests: queue.Queue[dict[str, Any] | None] = queue.Queue()
         self._stopped = False
+        self.used = False
         self.facts: dict[str, Any] = {}
         pumps = ((self._talk, self._process.stdin), (self._read_output, self._process.stderr))
         self._greeted = threading.Event()

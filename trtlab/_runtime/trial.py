@@ -81,8 +81,9 @@ class EngineFailed(TrtlabError):
 
 def expect_pass(outcome: Outcome, result: Any = None) -> Any:
     if not outcome.passed:
-        said = outcome.complaints[0].text
-        raise EngineFailed(f"The {outcome.stage} stage failed; `trtlab diagnose` says more. {said}")
+        raise EngineFailed(
+            f"The {outcome.stage} stage failed (`trtlab diagnose` says more): {outcome.complaints[0].text}"
+        )
     return result
 
 
@@ -139,6 +140,11 @@ class Session:
     def run(self, feed: Mapping[str, Array], unfused_debug: bool = False) -> Outcome:
         outcome, result = self.ask("run", "run", handle=self._handle, feed=dict(feed), unfused_debug=unfused_debug)
         return replace(outcome, outputs={name: _as_array(value) for name, value in (result or {}).items()})
+
+    def load(self, serialized: bytes) -> dict[str, Any]:
+        loaded = expect_pass(*self.ask("load", "run", serialized=serialized))
+        self._handle = loaded["handle"]
+        return dict(loaded["inputs"])
 
     def count_layers(self) -> int | None:
         count: int | None = self.ask("count_layers", "run", handle=self._handle)[1]

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 #: Each investigation's pages are loaded with its first result, so that one command does not import them all.
-_PAGES = {"_diagnose": "diagnosis", "_reduce": "reduction", "_compare": "comparison", "_precision": "tuning"}
+_PAGES = {
+    "_diagnose": "diagnosis",
+    "_reduce": "reduction",
+    "_compare": "comparison",
+    "_precision": "tuning",
+    "_timing": "timing",
+}
 
 
 def page_of(subject: object) -> Page:

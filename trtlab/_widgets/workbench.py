@@ -13,8 +13,9 @@ from trtlab._widgets.panel import Panel
 from trtlab._widgets.tabs.comparison import ComparisonPanel, PrecisionPanel
 from trtlab._widgets.tabs.diagnosis import DiagnosisPanel
 from trtlab._widgets.tabs.reduction import ReductionPanel
+from trtlab._widgets.tabs.timing import TimingPanel
 
-_PANELS: tuple[type[Panel], ...] = (DiagnosisPanel, ComparisonPanel, PrecisionPanel, ReductionPanel)
+_PANELS: tuple[type[Panel], ...] = (DiagnosisPanel, ComparisonPanel, PrecisionPanel, ReductionPanel, TimingPanel)
 
 
 class Workbench(w.VBox):  # type: ignore[misc]

@@ -8,7 +8,7 @@ from typing import Any
 from .failure import Failure
 from .library import Library
 
-_ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
+ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
 
 
 def parse(library: Library, model: bytes, data_root: str) -> tuple[Any, Any, Any]:
@@ -79,7 +79,7 @@ def _add_profile(builder: Any, network: Any, config: Any, settings: dict[str, An
 
 
 def _nodes_of(layer: Any) -> list[str]:
-    return _ONNX_LAYER.findall(getattr(layer, "metadata", "") or "")
+    return ONNX_LAYER.findall(getattr(layer, "metadata", "") or "")
 
 
 def _unnamed_layers(network: Any) -> dict[str, list[str]]:

@@ -17,6 +17,10 @@ _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BOOL": "bool"}
 _OPAQUE = {"BF16": ("bfloat16", "uint16"), "FP8": ("float8_e4m3fn", "uint8")}
 
 
+def _storage(kind: str) -> str:
+    return _OPAQUE[kind][1] if kind in _OPAQUE else _DTYPES.get(kind, kind.lower())
+
+
 class Engines:
     def __init__(self, emit: Any, library: Library) -> None:
         self._emit = emit
@@ -42,6 +46,21 @@ class Engines:
         self._emit(stage="build")
         self._emit(network=building.describe_network(parsed[1]))
         return self._hold(building.build(self._library, parsed, settings))
+
+    def load(self, serialized: bytes) -> dict[str, Any]:
+        """Take a ready engine, and say what inputs it was tuned for."""
+        handle = self._hold(serialized)["handle"]
+        engine, inputs = self._engine(handle), {}
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            if engine.get_tensor_mode(name) == self._library.trt.TensorIOMode.INPUT:
+                shape = tuple(engine.get_tensor_shape(name))
+                inputs[name] = {
+                    "shape": tuple(engine.get_tensor_profile_shape(name, 0)[1]) if -1 in shape else shape,
+                    "float": engine.get_tensor_dtype(name).name in ("FLOAT", "HALF"),
+                }
+                if engine.is_shape_inference_io(name):
+                    inputs[name]["values"] = self._library.profile_values(engine, name)[1]
+        return {"handle": handle, "inputs": inputs}
 
     def _hold(self, serialized: Any) -> dict[str, Any]:
         handle = next(self._handles)
@@ -97,14 +116,14 @@ class Engines:
                 if isinstance(value, Opaque):
                     conformed[name] = value.bits
                 else:
-                    conformed[name] = np.array(value, dtype=_DTYPES.get(kind, kind.lower()), order="C")
+                    conformed[name] = np.array(value, dtype=_storage(kind), order="C")
         return conformed
 
     def _unpack(self, engine: Any, name: str, result: Any) -> Any:
         if isinstance(result, np.ndarray):  # A debug tensor.
             return result
         kind = engine.get_tensor_dtype(name).name
-        opaque, storage = _OPAQUE.get(kind, (None, _DTYPES.get(kind, kind.lower())))
+        opaque, storage = _OPAQUE.get(kind, ("", ""))[0], _storage(kind)
         size = int(np.prod(result.shape)) * np.dtype(storage).itemsize
         array = result.array.reshape(-1).view(np.uint8)[:size].view(storage).reshape(tuple(result.shape))
         return Opaque(array, opaque) if opaque else array

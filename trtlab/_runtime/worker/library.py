@@ -30,6 +30,10 @@ class Library:
             has_unfused_debug=self.has_unfused_debug,
         )
 
+    def profile_values(self, engine: Any, name: str) -> list[list[int]]:
+        read = getattr(engine, "get_tensor_profile_values", None) or engine.get_profile_shape_input
+        return [list(values) for values in read(0, name)]
+
     def has_flag(self, name: str) -> bool:
         return hasattr(self.trt.BuilderFlag, name)
 
