@@ -35,3 +35,4 @@ lint: $(READY)
 
 data: $(READY)
 	$(BIN)/python tools/make_data.py
+	$(BIN)/python tools/make_rule_table.py

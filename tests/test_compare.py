@@ -225,3 +225,23 @@ def test_the_measures():
         1,
         1,
     )
+
+
+def test_an_overflow_in_a_body_is_blamed_on_its_own_node():
+    model = text_model("""g (bool c, float[4] x) => (float[4] y) <float k = {60000}, float two = {2}> {
+        [branch] y = If (c) <
+            then_branch = t () => (float[4] r) { big = Add(x, two) \n [scale] r = Mul(big, k) },
+            else_branch = e () => (float[4] q) { q = Relu(x) }> }""")
+    result = simulate(model)
+    assert (result.errors[0].rule, result.errors[0].nodes) == ("overflow", ("scale",))
+
+
+def test_the_lowest_float_as_a_fill_value_is_no_overflow():
+    model = text_model("""g (float[1,n] mask) => (float[1,n] y) <float one = {1}> {
+        s = Shape(mask)
+        low = ConstantOfShape <value = float[1] {-3.4028234663852886e38}> (s)
+        inverse = Sub(one, mask)
+        bias = Mul(inverse, low)
+        y = Softmax(bias) }""")
+    result = simulate(model)
+    assert result.ok and "weight-sentinel" in by_rule(result)

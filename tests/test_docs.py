@@ -23,3 +23,9 @@ def test_an_example_runs(page, code, tmp_path, monkeypatch, no_gpu):
 def test_every_link_leads_to_a_file(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_table_of_rules_is_current():
+    import make_rule_table
+
+    assert make_rule_table.PAGE.read_text(encoding="utf-8") == make_rule_table.table(), "Run `make data`."

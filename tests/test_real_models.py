@@ -59,3 +59,10 @@ def test_the_t5_encoder_overflows_in_a_layer_norm_and_is_repaired():
     tuning = trtlab.tune_precision(case)
     assert tuning.variants[-1].cosine >= 0.999
     assert len(tuning.kept_fp32) < 0.15 * case.model.node_count
+
+
+def test_pipers_path_to_range_is_shown_and_minilm_has_no_shape_fault():
+    paths = trtlab.sweep_shapes(real_model("piper")).paths
+    assert any(path.source == "scales" and path.nodes[-1] == "/Range" for path in paths)
+    assert any("Exp" in path.ops and path.nodes[-1] == "/Range" for path in paths)
+    assert trtlab.sweep_shapes(real_model("minilm")).ok

@@ -28,6 +28,8 @@ def test_a_failing_case_reduces_to_a_file_that_fails_the_same_way_with_no_flags(
     result = trtlab.reduce(case, tmp_path / "small.onnx")
     assert result.case.model.node_count <= 8
     assert result.minimal and result.verified
+    if name != "external-data-missing":
+        onnx.checker.check_model(tmp_path / "small.onnx")
     before, after = attempt(case, "build"), attempt(trtlab.load(tmp_path / "small.onnx"), "build")
     assert (before.complaints or before.foretold)[0].signature == (after.complaints or after.foretold)[0].signature
 

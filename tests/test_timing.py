@@ -50,6 +50,7 @@ def test_a_recording_loads_with_its_total(folder, with_model):
     assert result.total_ms == pytest.approx(sum(ms for run in runs for _, ms in run) / len(runs))
     if model.stem == "resnet18":
         assert result.attributed >= 0.9
+    if model.stem == "resnet18" and (with_model or "1.4.0" not in folder.name):  # That release lists no weights.
         assert sum(layer.flops or 0 for layer in result.layers) == pytest.approx(3.63e9, rel=0.01)
     assert all(result.plot(kind).has_data() for kind in result.plots)
 
@@ -101,7 +102,7 @@ def test_a_dumped_profile_is_read(text, encoding, newline, tmp_path):
 
 
 def test_unescaped_and_repeated_names_survive_and_stay_text(tmp_path):
-    names = ['say "hi"', "back\\slash", "twin", "twin", "bell\x1f", "=1+1", "$x^$"]
+    names = ['say "hi"', "model\\block\\norm", "twin", "twin", "bell\x1f", "=1+1", "$x^$"]
     result = trtlab.profile(load=export(tmp_path, names))
     assert [(layer.name, layer.mean_ms, layer.median_ms) for layer in result.layers] == [
         (name, at + 1, None) for at, name in enumerate(names)
@@ -162,3 +163,22 @@ def test_without_a_gpu_it_says_what_to_run_and_gives_no_times(cli, no_gpu):
     run = cli("profile", trtlab.example("classifier"))
     assert (run.status, run.out) == (1, "")
     assert "trtexec --onnx=classifier.onnx --minShapes=images:1x3x32x32" in run.err and "--exportProfile" in run.err
+
+
+def test_a_warning_between_rows_is_stepped_over_and_a_cut_off_table_is_refused(tmp_path):
+    lines = NEW_LOG.splitlines(keepends=True)
+    (tmp_path / "log").write_text("".join([*lines[:3], "[W] * GPU compute time is unstable\n", *lines[3:]]))
+    assert trtlab.profile(load=tmp_path / "log").total_ms == 1
+    (tmp_path / "log").write_text("".join(lines[:3]))
+    with pytest.raises(trtlab.InputError, match="cut off"):
+        trtlab.profile(load=tmp_path / "log")
+
+
+def test_a_compiled_block_does_not_excuse_another_engines_times():
+    with pytest.raises(trtlab.InputError, match="different engines"):
+        trtlab.profile(
+            load=[
+                ENGINES / "encoder-trt-8.6.0-fp16/layers.json",
+                ENGINES / "resnet18-rtx-1.6.1-fp32/profiler-calls.json",
+            ]
+        )

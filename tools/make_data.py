@@ -125,7 +125,52 @@ def resnet18():
     return b.model()
 
 
-MODELS = (classifier, detector, encoder, vocoder)
+def speech():
+    """Predicted durations, scaled by a float input, give the number of frames: a value that becomes a shape."""
+    b = Builder()
+    x, speed = b.input("phonemes", [1, "length", 16]), b.input("speed", [1])
+    with b.module("duration"):
+        logs = b.op("Tanh", b.linear(b.op("Relu", b.linear(x, 16, 16)), 16, 1))
+        durations = b.op("Mul", b.op("Sub", b.op("Exp", logs), 1.0), speed)
+        frames = b.op("Cast", b.op("ReduceSum", b.op("Clip", b.op("Round", durations), 1.0), keepdims=0), to=INT64)
+    with b.module("regulator"):
+        canvas = b.op("ConstantOfShape", b.op("Concat", [1], b.op("Unsqueeze", frames, [0]), [16], axis=0))
+        y = b.op("Add", canvas, b.op("ReduceMean", x, axes=[1]))
+    b.output(y, "mel", [1, "frames", 16])
+    return b.model()
+
+
+def segmenter():
+    """A mask head behind a score threshold. Its Reshape with -1 cannot take a frame with no detections."""
+    b = Builder()
+    x = backbone(b, b.input("images", [1, 3, 32, 32]))
+    with b.module("head"):
+        cells = b.op("Transpose", b.op("Reshape", x, [16, 64]))
+        scores = b.op("Sigmoid", b.op("Sub", b.op("ReduceMean", cells, axes=[1], keepdims=0), 0.4))
+        best, order = b.op("TopK", scores, [10], outputs=2)
+        count = b.op("ReduceSum", b.op("Cast", b.op("Greater", best, 0.5), to=INT64))
+        kept = b.op("Gather", cells, b.op("Slice", order, [0], count))
+    with b.module("masks"):
+        masks = b.op("Sigmoid", b.op("MatMul", kept, b.op("Reshape", x, [16, 64])))
+        rows = b.op("Slice", b.op("Shape", masks), [0], [1])
+        masks = b.op("Reshape", masks, b.op("Concat", rows, [8, -1], axis=0))
+    b.output(masks, "masks", ["detections", 8, 8])
+    return b.model()
+
+
+def pose():
+    """A U-Net whose heat maps grow with the picture, and whose skip connection needs even sizes."""
+    b = Builder()
+    with b.module("encoder"):
+        skip = b.op("Relu", b.conv(b.input("images", [1, 3, "height", "width"]), 3, 8))
+        deep = b.op("Relu", b.conv(skip, 8, 8, stride=2))
+    with b.module("decoder"):
+        joined = b.op("Concat", b.op("Resize", deep, "", [1.0, 1.0, 2.0, 2.0]), skip, axis=1)
+        b.output(b.conv(joined, 16, 19, kernel=1), "heatmaps", [1, 19, "height", "width"])
+    return b.model()
+
+
+MODELS = (classifier, detector, encoder, pose, segmenter, speech, vocoder)
 
 if __name__ == "__main__":
     for make in MODELS:

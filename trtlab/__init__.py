@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from trtlab._diagnose.diagnose import diagnose as diagnose
     from trtlab._diagnose.diagnosis import Diagnosis as Diagnosis
     from trtlab._diagnose.doctor import doctor as doctor
+    from trtlab._diagnose.explain import Explanation as Explanation
+    from trtlab._diagnose.explain import explain as explain
     from trtlab._diagnose.reduce import reduce as reduce
     from trtlab._knowledge.findings import Finding as Finding
     from trtlab._precision.tune import tune_precision as tune_precision
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from trtlab._reduce.extract import Extraction as Extraction
     from trtlab._reduce.extract import extract as extract
     from trtlab._reduce.reduction import Reduction as Reduction
+    from trtlab._shapes.report import ShapeReport as ShapeReport
+    from trtlab._shapes.report import sweep_shapes as sweep_shapes
     from trtlab._timing.measure import profile as profile
     from trtlab._timing.profile import Profile as Profile
     from trtlab._widgets.workbench import Workbench as Workbench
@@ -31,11 +35,13 @@ _HOMES = {
     "Case": "_case.case",
     "Comparison": "_compare.comparison",
     "Diagnosis": "_diagnose.diagnosis",
+    "Explanation": "_diagnose.explain",
     "Extraction": "_reduce.extract",
     "Finding": "_knowledge.findings",
     "InputError": "_base.errors",
     "Profile": "_timing.profile",
     "Reduction": "_reduce.reduction",
+    "ShapeReport": "_shapes.report",
     "TrtlabError": "_base.errors",
     "Tuning": "_precision.tuning",
     "Workbench": "_widgets.workbench",
@@ -43,10 +49,12 @@ _HOMES = {
     "diagnose": "_diagnose.diagnose",
     "doctor": "_diagnose.doctor",
     "example": "_base.shipped",
+    "explain": "_diagnose.explain",
     "extract": "_reduce.extract",
     "load": "_case.loading",
     "profile": "_timing.measure",
     "reduce": "_diagnose.reduce",
+    "sweep_shapes": "_shapes.report",
     "tune_precision": "_precision.tune",
 }
 __all__ = sorted(_HOMES)

@@ -23,7 +23,7 @@ def existing_file(path: PathLike, what: str) -> Path:
         if file.is_dir():
             raise InputError(f"{file} is a folder, but {what} must be a file.")
         file.open("rb").close()
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         raise InputError(f"{file} does not exist (expected {what}).") from None
     except OSError as error:
         raise InputError(f"{file} cannot be read: {error.strerror}.") from None

@@ -143,6 +143,18 @@ class Case(Displayed):
                 weights.embed(tensor)
         return proto
 
+    def to_trtexec(self) -> str:
+        """The same build as a trtexec command."""
+        from trtlab._case.commands import trtexec_command
+
+        return trtexec_command(self, str(self.path or self.model.name))
+
+    def to_polygraphy(self) -> str:
+        """The same build, and a comparison with ONNX Runtime, as a Polygraphy command."""
+        from trtlab._case.commands import polygraphy_command
+
+        return polygraphy_command(self, str(self.path or self.model.name))
+
     def ranges(self) -> dict[str, Any]:
         return {"profile": plain(self.profile), "shape_values": plain(self.shape_values)}
 

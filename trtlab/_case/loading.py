@@ -14,6 +14,7 @@ from trtlab._case import ranges, usage
 from trtlab._case.case import Case
 from trtlab._case.feeds import Feed, InputsLike, read_samples
 from trtlab._case.generate import generate, refuse_huge
+from trtlab._case.importing import import_settings
 from trtlab._case.options import DEFAULT_TIMEOUT, Options, parse_precision
 from trtlab._case.ranges import ShapeRequest
 from trtlab._case.sidecar import with_saved
@@ -50,7 +51,7 @@ def load(
     """Load an ONNX model as a case. Whatever is left out gets a sensible value, which the case shows.
 
     Args:
-        model: A path, an ``onnx.ModelProto`` or its bytes.
+        model: A path, an ``onnx.ModelProto`` or its bytes; or a trtexec command line, or a DeepStream config's path.
         shapes: The shapes to run at, as ``{"images": (1, 3, 640, 640)}`` or ``"images:1x3x640x640"``.
             Given alone, they are also the whole profile.
         min_shapes: The profile's smallest shapes. ``opt_shapes`` and ``max_shapes`` likewise.
@@ -68,8 +69,9 @@ def load(
         timeout: Seconds for one trial.
     """
     arguments = {name: value for name, value in locals().items() if name != "model" and value is not None}
-    loaded = load_model(model)
-    return build_case(loaded, with_saved(loaded, arguments))
+    imported = import_settings(model)
+    loaded = load_model(imported.path if imported else model)
+    return build_case(loaded, imported.arguments(loaded) | arguments if imported else with_saved(loaded, arguments))
 
 
 def as_case(source: CaseLike) -> Case:

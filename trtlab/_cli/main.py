@@ -158,6 +158,43 @@ def profile(
 
 
 @app.command()
+@with_case_options
+def shapes(
+    settings: dict[str, Any],
+    model: Model,
+    buffers: Annotated[
+        list[str] | None, typer.Option(help="The bytes that your program allocates: output0:175104.")
+    ] = None,
+    simulate: Annotated[bool, typer.Option("--simulate", help="Use ONNX Runtime even where there is a GPU.")] = False,
+    several_engines: Annotated[bool, typer.Option(help="On a GPU, also run three engines in one process.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Find the shapes and inputs at which a model fails, and size its buffers."""
+    case, sizes = trtlab.load(model, **settings), ",".join(buffers or ())
+    finish(trtlab.sweep_shapes(case, buffers=sizes, simulate=simulate, several_engines=several_engines), as_json)
+
+
+@app.command()
+def explain(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A file, the text itself, or - for standard input.")] = "-",
+    model: Annotated[str | None, typer.Option(help="The model that the log is about.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what a log of trtexec, Polygraphy, DeepStream, ONNX Runtime or gdb means."""
+    finish(trtlab.explain(sys.stdin.buffer if log == "-" else log, model), as_json)
+
+
+@app.command()
+@with_case_options
+def show(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
+    """Print a case, and the same as a trtexec and a Polygraphy command."""
+    case = trtlab.load(model, **settings)
+    commands = {"trtexec": case.to_trtexec(), "polygraphy": case.to_polygraphy()}
+    whole = {"schema": SCHEMA, "target": None, "findings": [], **case.to_dict(), **commands}
+    print(json.dumps(whole, indent=2) if as_json else "\n\n".join([str(case), *commands.values()]))
+
+
+@app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
     """Show where the verdicts of trials are cached, or delete them."""
     from trtlab._runtime import cache as trials

@@ -9,7 +9,12 @@ from typing import Annotated, Any
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.", show_default=False)]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An ONNX file, a DeepStream config, or a trtexec command in quotes.", show_default=False
+    ),
+]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.", show_default=False)]
 TARGET_HELP = "LIBRARY[:DEVICE][@PYTHON]: rtx, tensorrt, tensorrt@/opt/trt8/bin/python."
 

@@ -12,7 +12,7 @@ from trtlab._compare.backends import Backend, Engine, Reference, Simulation, nar
 from trtlab._compare.failure import WrongOutput
 from trtlab._compare.metrics import Difference, difference
 from trtlab._compare.survey import FLOOR, Survey
-from trtlab._graph import precision
+from trtlab._graph import precision, walk
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
 from trtlab._reduce.cutter import Cutter
@@ -75,7 +75,9 @@ def _explain(survey: Survey, name: str) -> Finding | None:
     limits, title = Limits.of(form), (form or "fp32").upper()
 
     def finding(rule_id: str, detail: str, nodes: list[str], *tensors: str) -> Finding:
-        return rule(rule_id).finding(subject.evidence, detail, nodes, [name, *tensors], op=node.op_type)
+        return rule(rule_id).finding(
+            subject.evidence, detail, nodes, [name, *tensors], op=graph.by_name[nodes[0]].op_type
+        )
 
     misfits = precision.misfits(case.model, case.precision, case.keep_fp32) if case.narrows else []
     too_large = [misfit for misfit in misfits if misfit.fate == "overflow" and misfit.tensor in node.input]
@@ -106,14 +108,23 @@ def _explain(survey: Survey, name: str) -> Finding | None:
     if alone is None or alone.within(survey.tolerance):
         return None
     detail = f"Given the reference's inputs, its result has {alone}."
+    nodes = [node.name, *_inside(survey, name)] if walk.bodies(node) else [node.name]
+    if form == "fp16" and (alone.infs or alone.nans):
+        return finding("overflow", f"{detail} A value on the way is beyond what {title} holds.", nodes[1:] or nodes)
     if isinstance(subject, Engine):
         rounded = _alone(survey, Simulation(case, subject.feeds), name) if form else None
         if rounded is None or rounded.within(survey.tolerance):
-            inner = form == "fp16" and (alone.infs or alone.nans)
-            return finding(
-                "overflow" if inner else "wrong-kernel", detail + " It overflows inside." * bool(inner), [node.name]
-            )
-    return finding("cancellation" if form else "quantization-error", detail, [node.name])
+            return finding("wrong-kernel", detail, nodes[1:] or nodes)
+    return finding("cancellation" if form else "quantization-error", detail, nodes[1:] or nodes)
+
+
+def _inside(survey: Survey, name: str) -> list[str]:
+    """The nodes in the bodies of an If or a Loop that go wrong by themselves, if a reduction finds them."""
+    subject = survey.subject
+    cutter = Cutter(subject.case.with_sample(subject.feeds[survey.sample]))
+    at = cutter.graph.producer[name]
+    found = locate(cutter, WrongOutput(subject.target, survey.tolerance), _LOCATING, {at}) or ()
+    return computing(cutter.graph, [node for node in found if node != cutter.graph.nodes[at].name])
 
 
 def _underflow_origin(survey: Survey, name: str, limits: Limits) -> str | None:

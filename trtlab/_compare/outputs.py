@@ -37,7 +37,7 @@ def wrong_outputs(
     compared = model.graph.outputs.keys() & got.keys() & want.keys() - random_tensors(model)
     differences = {name: difference(got[name], want[name]) for name in model.graph.outputs if name in compared}
     wrong = {name: found for name, found in differences.items() if not found.within(tolerance)}
-    if wrong and isinstance(reference, Reference) and (deciders := _deciders(model, reference.model, wrong)):
+    if wrong and isinstance(reference, Reference) and (deciders := _deciders(reference.model, model, wrong)):
         try:
             excused = _near_ties(subject, reference, sample, deciders, wrong, want, tolerance)
         except TrtlabError:  # What cannot be probed is not excused.
@@ -55,7 +55,9 @@ def _deciders(model: Model, other: Model, outputs: Collection[str]) -> list[Node
             return False
         keeps_floats = node.op_type == "Cast" and types.get(node.output[0], UNKNOWN).is_float
         return (
-            types.get(node.input[0], UNKNOWN).is_float and not keeps_floats and node.output[0] in other.graph.producer
+            types.get(node.input[0], UNKNOWN).is_float
+            and not keeps_floats
+            and all(map(other.graph.has_tensor, (node.input[0], *node.output)))
         )
 
     return [graph.nodes[at] for at in sorted(graph.ancestors(outputs)) if decides(graph.nodes[at])]
@@ -72,7 +74,7 @@ def _near_ties(
 ) -> set[str]:
     """An output is excused if each decision was right for what it saw, what it saw was close enough, and the
     reference gives the same output once it is told those decisions."""
-    graph = subject.case.model.graph
+    graph = reference.model.graph
     seen = [name for node in deciders for name in node.input if name in graph.producer and name not in graph.constants]
     decided = [name for node in deciders for name in node.output if name]
     got = subject.values([*seen, *decided, *wrong], sample)

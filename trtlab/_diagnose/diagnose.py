@@ -21,6 +21,7 @@ from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._knowledge.blame import explain_complaint, match_complaint
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding, merged
+from trtlab._knowledge.ranges import supplied_ranges
 from trtlab._reduce.cutter import Cutter
 from trtlab._reduce.failures import Failure, LibraryFailure
 from trtlab._runtime import pool
@@ -28,8 +29,13 @@ from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Interrupted, Outcome
 from trtlab._runtime.reference import ReferenceFailed
 from trtlab._runtime.trial import attempt, target_of
+from trtlab._shapes.emptiness import selections
+from trtlab._shapes.paths import path_findings, value_paths
+from trtlab._shapes.report import survey_shapes
 
 _NARROWED_TRIES = 3
+_SWEPT_WHEN_BLOCKED = 2000
+_SWEEP_SECONDS = 8
 #: No node is to blame for these, but fewer nodes may still show them.
 _BY_SIZE = ("killed", "out-of-memory")
 
@@ -94,6 +100,8 @@ class _Examination:
             self._search = BlockerSearch(self._case, target)
             self._search.run(outcome)
             self.witnesses += self._search.witnesses
+        if self._thorough:
+            self._check_shapes(outcome, target)
         for complaint in outcome.foretold:
             finding = explain_complaint(complaint, self._case.model, target)
             if foretold_severity(self._case) == "error":
@@ -103,6 +111,31 @@ class _Examination:
             for witness in self.witnesses
             if rule(witness.finding.rule).in_graph or witness.finding.rule in _BY_SIZE
         ]
+
+    def _check_shapes(self, outcome: Outcome, target: TargetInfo) -> None:
+        case = self._case
+        self._findings += path_findings(value_paths(case.model))
+        varies = any(span.min != span.max for span in (*case.profile.values(), *case.shape_values.values()))
+        # Behind a blocker, a large model's sizes can wait: the answer is wanted in seconds.
+        if (varies or selections(case.model)) and (
+            outcome.passed or len(case.model.graph.nodes) <= _SWEPT_WHEN_BLOCKED
+        ):
+            with contextlib.ExitStack() as stack:
+                found = survey_shapes(case, stack, outcome.passed and not target.cannot_run, _SWEEP_SECONDS)[1]
+            # What TensorRT has said of a node already needs no second opinion, but gains the witness.
+            told = {
+                node: finding.rule
+                for finding in self._findings
+                if finding.severity == "error"
+                for node in finding.nodes
+            }
+            fresh = (
+                f
+                for f in found
+                if f.rule != "not-swept"
+                and (f.severity != "error" or not f.nodes or told.get(f.nodes[0], f.rule) == f.rule)
+            )
+            self._findings[:0] = fresh
 
     def _witness(self, finding: Finding, failure: Failure, outcome: Outcome) -> None:
         witness = Witness(finding, failure, Cutter(self._case))
@@ -181,6 +214,6 @@ class _Examination:
         findings = [
             *self._findings,
             *(self._search.findings if self._search else ()),
-            *checks.supplied_ranges(self._case, "build" in self._stages),
+            *supplied_ranges(self._case, "build" in self._stages),
         ]
         return Diagnosis(self._target, merged(findings), self._case, stages, self._log)

@@ -106,7 +106,7 @@ def misfits(model: Model, precision: str, keep_fp32: Collection[str] = ()) -> li
                 readers.setdefault(node.input[at], []).append(node.name)
     found = []
     for name, nodes in readers.items():
-        value = model.constant(name)
+        value = _weight(model, name)
         if value is None or not value.size:
             continue
         sizes, users = np.abs(value), tuple(dict.fromkeys(nodes))
@@ -117,6 +117,35 @@ def misfits(model: Model, precision: str, keep_fp32: Collection[str] = ()) -> li
         elif (sizes == _FP32_MAX).any():
             found.append(Misfit(name, users, float(_FP32_MAX), "sentinel"))
     return found
+
+
+def _weight(model: Model, name: str) -> Array | None:
+    """`torch.full` exports as a ConstantOfShape, whose value is a weight in all but name."""
+    node = model.graph.maker.get(name)
+    if node is not None and node.op_type == "ConstantOfShape" and (fill := walk.attribute(node, "value")) is not None:
+        return weights.to_array(fill)
+    return model.constant(name)
+
+
+def _lower_sentinels(model: Model, proto: onnx.ModelProto, element: int) -> None:
+    """Masks that are built from shapes are computed in FP32, and would round to infinity only afterwards."""
+    graph = model.graph
+    exact = graph.constants | graph.shape_derived
+    for name, tensor in walk.named_tensors(proto):
+        if (
+            tensor.data_type != _FLOAT
+            or weights.byte_size(tensor) >= weights.INLINE_BYTES
+            or weights.is_external(tensor)
+        ):
+            continue
+        value = weights.to_array(tensor)
+        if (np.abs(value) == _FP32_MAX).any():
+            is_fill = model.stored(name) is None
+            if is_fill or all(
+                exact.issuperset(graph.writes[at]) and graph.nodes[at].op_type != "Clip" for at in graph.consumers(name)
+            ):
+                lowered = np.where(np.abs(value) == _FP32_MAX, round_weights(value, element).astype(np.float32), value)
+                tensor.CopyFrom(numpy_helper.from_array(lowered, tensor.name))
 
 
 def round_weights(value: Array, element: int) -> Array:
@@ -138,6 +167,7 @@ def convert(model: Model, precision: str, keep_fp32: Collection[str] = (), fold:
     """
     model = inline_functions(model)
     proto = model.copy_proto()
+    _lower_sentinels(model, proto, LOW_TYPES[precision])
     _Converter(model, precision, frozenset(keep_fp32), fold).convert(proto.graph, ChainMap())
     name_nodes(proto)
     weights.spill(proto.graph.initializer)

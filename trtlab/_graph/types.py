@@ -19,10 +19,14 @@ Dim = int | str | None
 class TensorType:
     element: int
     dims: tuple[Dim, ...] | None
+    #: The serialized type of a sequence, map or optional. Those have no element type here, and cannot be fed.
+    container: bytes = b""
 
     @classmethod
     def of(cls, value: ValueInfoProto) -> "TensorType":
         tensor = value.type.tensor_type
+        if value.type.WhichOneof("value") not in (None, "tensor_type"):
+            return cls(0, None, value.type.SerializeToString())
         if not tensor.HasField("shape"):
             return cls(tensor.elem_type, None)
         # Some exporters write -1, or "?", for a dynamic size.
@@ -54,6 +58,8 @@ class TensorType:
         return bool(self.element) and self.dtype.kind in "iu"
 
     def declare(self, name: str) -> ValueInfoProto:
+        if self.container:
+            return ValueInfoProto(name=name, type=onnx.TypeProto.FromString(self.container))
         return onnx.helper.make_tensor_value_info(name, self.element, self.dims)
 
     def __str__(self) -> str:
@@ -96,7 +102,7 @@ def quick_types(proto: ModelProto) -> dict[str, TensorType]:
         inferred = declared_types(onnx.shape_inference.infer_shapes(without_annotations(proto)))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
         inferred = {}
-    return declared_types(proto) | {name: kind for name, kind in inferred.items() if kind.element}
+    return declared_types(proto) | {name: kind for name, kind in inferred.items() if kind.element or kind.container}
 
 
 def symbolic_types(proto: ModelProto, quick: Mapping[str, TensorType]) -> dict[str, TensorType]:

@@ -21,6 +21,8 @@ _TENSORRT_TYPES = {
 
 def match_complaint(complaint: Complaint, library: str = "") -> Match:
     match = recognize(complaint.text, complaint.op, library) or Match(rule("unknown"), {})
+    if not complaint.op and "op" in match.names:  # The message itself says which operator, and so which rule.
+        match = Match((recognize(complaint.text, match.names["op"], library) or match).rule, match.names)
     # The parser looks for a plugin whenever it does not know an operator, even one of ONNX's own.
     if match.rule.id == "missing-plugin" and defs.has(complaint.op or match.names.get("op", "")):
         return Match(rule("unsupported-op"), match.names)

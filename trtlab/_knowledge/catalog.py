@@ -43,6 +43,12 @@ class Rule:
     in_graph: bool = True
     #: How to find the nodes at fault, where that is not simply those named.
     blame: str = ""
+    #: For a log: the command that confirms it, what the log cannot prove, and the less likely causes.
+    confirm: str = "trtlab diagnose MODEL"
+    unproven: str = ""
+    also: tuple[str, ...] = ()
+    #: Whether it usually follows from another error in the same log.
+    symptom: bool = False
 
     def finding(
         self,
@@ -87,6 +93,16 @@ def rule(name: str) -> Rule:
 @functools.cache
 def _patterns() -> list[tuple[Rule, re.Pattern[str]]]:
     return [(entry, re.compile(pattern, re.IGNORECASE)) for entry in rules().values() for pattern in entry.match]
+
+
+@functools.cache
+def _echoes() -> re.Pattern[str]:
+    patterns = tomllib.loads((Path(__file__).parent / "echoes.toml").read_text(encoding="utf-8"))["patterns"]
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def is_echo(text: str) -> bool:
+    return bool(_echoes().search(text))
 
 
 def recognize(text: str, op: str = "", library: str = "") -> Match | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from onnx import helper
@@ -48,7 +49,7 @@ class Cutter:
         """Element type and rank, which is all that parsing needs. Sizes that inference lost stay dynamic."""
         kind = self._rough_types.get(name, UNKNOWN)
         kind = kind if kind.is_known else self.model.types.get(name, UNKNOWN)
-        if kind.is_known or (shape := self.recording.shapes(name, [None])[0]) is None:
+        if kind.is_known or kind.container or (shape := self.recording.shapes(name, [None])[0]) is None:
             return kind
         element = kind.element
         if not element and (value := self.recording.values([name]).get(name)) is not None:
@@ -67,7 +68,11 @@ class Cutter:
 
     def _output_type(self, name: str) -> TensorType:
         kind = self.rough_type(name)
-        return TensorType(kind.element, kind.dims and tuple(dim if isinstance(dim, int) else None for dim in kind.dims))
+        if not kind.is_known and not kind.container and (reads := self.graph.reads[self.graph.producer[name]]):
+            # ONNX wants a type for each output. Most custom operators give what they take.
+            like = self.rough_type(reads[0])
+            kind = TensorType(kind.element or like.element, like.dims and (None,) * len(like.dims))
+        return replace(kind, dims=kind.dims and tuple(dim if isinstance(dim, int) else None for dim in kind.dims))
 
     def for_parsing(self, keep: Collection[int], type_of: Callable[[str], TensorType] | None = None) -> Case:
         """Cheaper than ``cut``, as it has no profile and no data."""

@@ -108,6 +108,10 @@ class Session:
     def usable(self) -> bool:
         return self._handle is not None and self._worker.alive
 
+    def beside(self, case: Case) -> "Session":
+        """Another engine in the same process. It lasts until that process ends."""
+        return Session(case, self._worker)
+
     def parse(self) -> Outcome:
         return self._build(self.model, None)
 

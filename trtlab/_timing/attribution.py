@@ -19,7 +19,7 @@ from trtlab._timing.records import Kind, Layer, LayerTime, Readings
 _REFORMAT = re.compile(
     r"Reformatting CopyNode|.* (?:input|output) reformatter|.* copy$|__myl_(?:Move|Tran|Cast|Resh)+_myl"
 )
-_WRAPPERS = re.compile(r"^(?:copied_)?(?:reshape|squeeze|unsqueeze)_(?:before|after)_|(?:_myl\d+_\d+|_clone_\d+)$")
+_WRAPPERS = re.compile(r"^(?:copied_)?(?:reshape|squeeze|unsqueeze)_(?:before|after)_|(?:_myl\d+(?:_\d+)?|_clone_\d+)$")
 _NOT_A_NODE = re.compile(r"\(Unnamed Layer|__my|ONNXTRT_|onnx::|.*[._](?:weight|bias)$|.*_output_\d+$|\d+$|\[")
 #: The first of these that a fused layer has is what it is counted as.
 _PRINCIPAL = (
@@ -68,7 +68,7 @@ def _named_nodes(entry: Mapping[str, Any], graph: Graph | None) -> tuple[str, ..
         return (name,)
     if not found and not _REFORMAT.match(name) and "ForeignNode" not in name:
         bare = re.sub(r"\(Unnamed Layer\* \d+\) \[[^\]]*\]", "[]", _WRAPPERS.sub("", name))
-        pieces = re.split(r" \+ | \|\| |, |\bP(?:WN|WGE)\(", bare)
+        pieces = re.split(r" ?\+ ?| \|\| |, |\bP(?:WN|WGE)\(", bare)
         found = [piece.strip().rstrip(")") for piece in pieces if piece.strip()]
         if not graph:  # With no model to ask, weights and helpers are known only by how they are named.
             return tuple(dict.fromkeys(piece for piece in found if not _NOT_A_NODE.match(piece)))

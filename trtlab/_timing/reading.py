@@ -12,13 +12,13 @@ import numpy as np
 
 from trtlab._base.errors import InputError, listing
 from trtlab._base.files import read_text
-from trtlab._knowledge.logtext import clean_line
+from trtlab._base.pasted import clean_line
 from trtlab._timing.records import Latency, LayerTime, Readings
 
 SIZE_LIMIT = 1 << 30
 #: trtexec writes names without escaping them. A name ends at the quote before the next key, or before a bracket.
 _UNESCAPED = re.compile(r'("(?:name|Name|Metadata)"\s*:\s*")([^\n]*?)("\s*(?:,\s*"[\w/ ]+"\s*:|\}|$))', re.MULTILINE)
-_UNESCAPED_ITEM = re.compile(r'^((?:\{"Layers": \[|,)?")([^\n]*)(")$', re.MULTILINE)
+_UNESCAPED_ITEM = re.compile(r'^((?:\{"Layers": \[|,)")([^\n]*)(")$', re.MULTILINE)
 _NUMBER = r"\d[\d.]*(?:e[-+]?\d+)?|-?nan"
 #: Layers that take no time of their own, and that a profiler may leave out.
 _UNTIMED = {"NoOp", "Constant", "signal", "wait", "shape_call", "reshape", "ShapeHostToDevice", "TrainStation"}
@@ -30,10 +30,12 @@ def parse_json(text: str) -> Any:
     def escaped(match: re.Match[str]) -> str:
         return match[1] + json.dumps(match[2])[1:-1] + match[3]
 
-    for pattern in (None, _UNESCAPED, _UNESCAPED_ITEM):
+    mended = re.sub(r"(?<=: )-?(?:nan|inf)\b", "null", _UNESCAPED_ITEM.sub(escaped, _UNESCAPED.sub(escaped, text)))
+    # Only trtexec begins lines with commas, and in its files a backslash in a name is just a backslash.
+    by_trtexec = bool(re.search(r'^, ?[{"]', text, re.MULTILINE)) and not re.search(r'\\(?:u00[01]|["\\])', text)
+    for candidate in (mended, text) if by_trtexec else (text, mended):
         try:
-            mended = re.sub(r"(?<=: )-?(?:nan|inf)\b", "null", pattern.sub(escaped, text)) if pattern else text
-            return json.loads(mended, strict=False)
+            return json.loads(candidate, strict=False)
         except (ValueError, RecursionError):
             continue
     return None
@@ -51,7 +53,7 @@ def read_file(path: Path) -> Readings | dict[str, Any]:
         if readings := _from_log(text) if content is None else _from_json(content):
             return readings
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
-        raise InputError(f"{path} looks like one of trtexec's exports, but is damaged ({error!r}).") from None
+        raise InputError(f"{path} looks like one of trtexec's exports, but is damaged ({error}).") from None
     if content is None and re.match(r'\{\s*"Layers"|\[\s*\{\s*"(?:count|start)', text):
         raise InputError(f"{path} starts like one of trtexec's exports, but is cut off or damaged.")
     raise InputError(
@@ -138,17 +140,19 @@ def _from_log(text: str) -> Readings | None:
     header = lines[headers[-1]].lower()
     numbers = r"\s+".join([f"({_NUMBER})"] * (4 if "median" in header else 3))
     # The name's column moved from first to last in TensorRT 8.6.
-    row = re.compile(rf"(?P<name>.+?)\s+{numbers}" if header.startswith("layer") else rf"{numbers}\s+(?P<name>.+)")
-    times = []
-    for line in filter(None, lines[headers[-1] + 1 :]):
-        if (
-            not (match := row.fullmatch(" ".join(line.split()) if len(line) > 2000 else line))
-            or match["name"].lower() == "total"
-        ):
-            break
-        values = list(match.groups()[1:] if header.startswith("layer") else match.groups()[:-1])
-        times.append(LayerTime(match["name"], _ms(values[1]), _ms_or_none(values[2]) if "median" in header else None))
-    return Readings(times=times, latency=_summary(lines), hardware=_hardware(text)) if times else None
+    row = re.compile(
+        rf"(?:(?P<name>.+?)\s+)?{numbers}" if header.startswith("layer") else rf"{numbers}(?:\s+(?P<name>.+))?"
+    )
+    times: list[LayerTime] = []
+    for line in lines[headers[-1] + 1 :]:
+        # Other threads' warnings may come between the rows.
+        if not (match := row.fullmatch(" ".join(line.split()) if len(line) > 2000 else line)):
+            continue
+        name, values = match["name"] or "", match.groups()[1:] if header.startswith("layer") else match.groups()[:-1]
+        if name.lower() == "total" and _ms(values[-1]) == 100:
+            return Readings(times=times, latency=_summary(lines), hardware=_hardware(text))
+        times.append(LayerTime(name, _ms(values[1]), _ms_or_none(values[2]) if "median" in header else None))
+    raise ValueError("the table of layers is cut off before its Total")
 
 
 def _summary(lines: Sequence[str]) -> Latency | None:
@@ -182,9 +186,9 @@ def combine(parts: dict[str, Readings]) -> Readings:
         whole.hardware = whole.hardware or part.hardware
     if whole.times and whole.information:
         timed, blocks = _names(whole.times), any("ForeignNode" in name for name in _names(whole.information))
-        needed = {layer["Name"] for layer in whole.information if layer.get("LayerType", "NoOp") not in _UNTIMED}
+        needed = {layer["Name"] for layer in whole.information if _takes_time(layer)}
         # Some releases time the kernels inside a compiled block, but list only the block.
-        inner = {name for name in timed | needed if blocks and re.search(r"_myl|__my|ForeignNode", name)}
+        inner = {name for name in timed | needed if blocks and re.search(r"_myl|__my|^\{ForeignNode", name)}
         _same_layers(
             whole.sources["times"],
             timed - inner,
@@ -192,6 +196,15 @@ def combine(parts: dict[str, Readings]) -> Readings:
             (needed | (timed & _names(whole.information))) - inner,
         )
     return whole
+
+
+def _takes_time(layer: dict[str, Any]) -> bool:
+    if "LayerType" in layer:
+        return layer["LayerType"] not in _UNTIMED
+    return not re.search(
+        r"^Reformatting|reshape_|_myl|__my|Unnamed Layer|weight|bias|[Cc]onst|onnx::|Shuffle|\[trainStation|\[Shape",
+        layer["Name"],
+    )
 
 
 def _names(layers: Iterable[Any]) -> set[str]:

@@ -17,6 +17,7 @@ _PAGES = {
     "_compare": "comparison",
     "_precision": "tuning",
     "_timing": "timing",
+    "_shapes": "shapes",
 }
 
 

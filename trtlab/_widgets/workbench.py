@@ -13,9 +13,18 @@ from trtlab._widgets.panel import Panel
 from trtlab._widgets.tabs.comparison import ComparisonPanel, PrecisionPanel
 from trtlab._widgets.tabs.diagnosis import DiagnosisPanel
 from trtlab._widgets.tabs.reduction import ReductionPanel
+from trtlab._widgets.tabs.shapes import LogPanel, ShapesPanel
 from trtlab._widgets.tabs.timing import TimingPanel
 
-_PANELS: tuple[type[Panel], ...] = (DiagnosisPanel, ComparisonPanel, PrecisionPanel, ReductionPanel, TimingPanel)
+_PANELS: tuple[type[Panel], ...] = (
+    DiagnosisPanel,
+    LogPanel,
+    ShapesPanel,
+    ComparisonPanel,
+    PrecisionPanel,
+    ReductionPanel,
+    TimingPanel,
+)
 
 
 class Workbench(w.VBox):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 from trtlab._base.errors import counted
 from trtlab._diagnose.diagnosis import Diagnosis
 from trtlab._diagnose.doctor import Checkup
+from trtlab._diagnose.explain import Explanation
 from trtlab._views.blocks import Badges, Block, Code, Facts, Findings, Fold, Page, Paragraph, Tone
 from trtlab._views.pages.common import inputs_table, page
 
@@ -58,3 +59,17 @@ def _checkup(result: Checkup) -> Page:
     )
     tone: Tone = "bad" if chosen.cannot_build else "warn" if chosen.cannot_run else "good"
     return Page(title, tone, [badges, Facts(libraries), Facts(list(machine.items()))])
+
+
+@page.register
+def _explanation(result: Explanation) -> Page:
+    facts = [
+        *result.versions.items(),
+        ("Read", f"{counted(result.lines, 'line')}, of which {result.echoes:,} repeat or echo an error"),
+    ]
+    note = Paragraph("This is read from the log alone, the likeliest cause first. Each says how to confirm it.")
+    return Page(
+        result.findings[0].headline,
+        "bad" if result.errors else "plain",
+        [Findings(result.findings), Facts(facts), note],
+    )

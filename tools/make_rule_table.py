@@ -1,0 +1,26 @@
+"""Write docs/rules.md from the rules' own data."""
+
+from pathlib import Path
+
+from trtlab._knowledge.catalog import rules
+
+PAGE = Path(__file__).parent.parent / "docs" / "rules.md"
+HEAD = """# Rules
+
+Each finding has one of these ids, which are stable. `make data` writes this page from `trtlab/_knowledge/rules`.
+
+| Rule | Usual severity | What it means | What to do |
+|---|---|---|---|
+"""
+
+
+def table():
+    def cells(rule):
+        texts = (f"`{rule.id}`", rule.severity, rule.title, rule.advice)
+        return " | ".join(text.replace("{op}", "OP").replace("|", r"\|") for text in texts)
+
+    return HEAD + "".join(f"| {cells(rule)} |\n" for _, rule in sorted(rules().items()))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(table(), encoding="utf-8")

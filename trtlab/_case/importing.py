@@ -1,0 +1,145 @@
+"""The arguments of ``load``, from a trtexec command line or a DeepStream ``nvinfer`` config."""
+
+import configparser
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtlab._base.errors import InputError
+from trtlab._base.files import read_text
+from trtlab._base.pasted import clean_line
+from trtlab._graph.model import Model
+
+_CONFIG_SUFFIXES = (".txt", ".yml", ".yaml", ".ini", ".cfg", ".conf", ".sh", ".bat", ".cmd")
+_CONFIG_BYTES = 1 << 20
+_COMMAND = re.compile(r"(?:^|[\s/\\])(?:trtexec|tensorrt_rtx)(?:\.exe)?[\"']?\s+(?=-)", re.IGNORECASE)
+_TRTEXEC_FLAGS = {
+    "shapes": "shapes",
+    "minshapes": "min_shapes",
+    "optshapes": "opt_shapes",
+    "maxshapes": "max_shapes",
+    "loadinputs": "inputs",
+    "workspace": "workspace",
+}
+_NETWORK_MODES = {0: "fp32", 1: "int8", 2: "fp16", 3: "fp16"}
+
+
+@dataclass(frozen=True)
+class Imported:
+    path: Path
+    #: Some settings can be read only once the model is known.
+    arguments: Callable[[Model], dict[str, Any]]
+
+
+def import_settings(source: object) -> Imported | None:
+    """None if the source is neither a command nor a config, and so is taken for a model."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    text = os.fspath(source)
+    if not os.path.isfile(text):
+        return _from_trtexec(text) if _COMMAND.search(clean_line(text)) else None
+    path = Path(text)
+    if path.suffix.lower() not in _CONFIG_SUFFIXES or path.stat().st_size > _CONFIG_BYTES:
+        return None
+    text = read_text(path)
+    if re.search(r"^\s*(?:\[\s*property\s*\]|property\s*:)", text, re.IGNORECASE | re.MULTILINE):
+        return _from_deepstream(text, path)
+    return _from_trtexec(text) if _COMMAND.search(clean_line(text)) else None
+
+
+def _whole(value: Any, key: str) -> int:
+    try:
+        return int(str(value).strip())
+    except ValueError:
+        raise InputError(f"{key} must be a whole number, not {value!r}.") from None
+
+
+def _from_trtexec(text: str) -> Imported:
+    text = re.sub(r"[\\^`][ \t]*\r?\n", " ", clean_line(text))
+    lexer = shlex.shlex(_COMMAND.split(text)[-1].splitlines()[0], posix=True)
+    # A backslash is part of a Windows path.
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        words = list(lexer)
+    except ValueError as error:
+        raise InputError(f"The trtexec command is malformed: {error}.") from None
+    flags: dict[str, list[str]] = {}
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word.startswith("-"):
+            name, equals, value = word.lstrip("-").partition("=")
+            flags.setdefault(name.lower().rstrip("."), []).append(value if equals else following)
+    if "onnx" not in flags:
+        raise InputError("The trtexec command has no --onnx=MODEL.")
+    arguments: dict[str, Any] = {key: flags[flag][-1] for flag, key in _TRTEXEC_FLAGS.items() if flag in flags}
+    arguments["tf32"] = "notf32" not in flags
+    if precision := next((name for name in ("fp16", "bf16", "best", "int8", "fp8") if name in flags), None):
+        arguments["precision"] = "fp16" if precision == "best" else precision
+    if pool := re.search(r"workspace:([\w.]+)", ",".join(flags.get("mempoolsize", ())), re.IGNORECASE):
+        arguments["workspace"] = pool[1]
+    if "builderoptimizationlevel" in flags:
+        arguments["optimization_level"] = _whole(flags["builderoptimizationlevel"][-1], "--builderOptimizationLevel")
+    if "device" in flags:
+        arguments["target"] = f"auto:{_whole(flags['device'][-1], '--device')}"
+    if plugins := [file for flag in ("plugins", "staticplugins", "dynamicplugins") for file in flags.get(flag, ())]:
+        arguments["plugins"] = plugins
+    layers = [entry.rpartition(":") for entry in ",".join(flags.get("layerprecisions", ())).split(",")]
+
+    def for_model(model: Model) -> dict[str, Any]:
+        pinned = [re.escape(name).replace(r"\*", ".*") for name, _, kind in layers if kind.lower() == "fp32"]
+        kept = [node for node in model.graph.by_name if any(re.fullmatch(pattern, node) for pattern in pinned)]
+        return arguments | ({"keep_fp32": kept} if kept else {})
+
+    return Imported(Path(flags["onnx"][-1]), for_model)
+
+
+def _properties(text: str, path: Path) -> Mapping[str, Any]:
+    try:
+        if path.suffix.lower() in (".yml", ".yaml"):
+            import yaml
+
+            try:
+                sections = yaml.safe_load(text)
+            except yaml.YAMLError as error:
+                raise ValueError(error) from None
+        else:
+            parser = configparser.ConfigParser(
+                strict=False, interpolation=None, inline_comment_prefixes="#", allow_no_value=True
+            )
+            parser.read_string("[top]\n" + "\n".join(line.strip() for line in text.splitlines()))
+            sections = dict(parser)
+        section = next(value for name, value in sections.items() if str(name).strip().lower() == "property")
+        return {str(key).lower(): value for key, value in section.items() if value not in (None, "")}
+    except (configparser.Error, ValueError, AttributeError, StopIteration) as error:
+        raise InputError(f"{path} cannot be read as a DeepStream config: {' '.join(str(error).split())}") from None
+
+
+def _from_deepstream(text: str, path: Path) -> Imported:
+    keys = _properties(text, path)
+    if "onnx-file" not in keys:
+        raise InputError(f"{path} has no onnx-file under [property], and trtlab needs the ONNX model.")
+    batch, mode = _whole(keys.get("batch-size", 1), "batch-size"), _whole(keys.get("network-mode", 0), "network-mode")
+    if mode not in _NETWORK_MODES or batch < 1:
+        raise InputError(f"In {path}, network-mode must be 0 (FP32), 1 (INT8) or 2 (FP16), and batch-size 1 or more.")
+    stated = [_whole(size, "infer-dims") for size in str(keys.get("infer-dims", "")).split(";") if size.strip()][:3]
+    if stated and _whole(keys.get("network-input-order", 0), "network-input-order") == 1:
+        stated = [*stated[1:], stated[0]]
+    arguments: dict[str, Any] = {"precision": _NETWORK_MODES[mode], "tf32": True}
+    arguments |= {"workspace": _whole(keys["workspace-size"], "workspace-size")} if "workspace-size" in keys else {}
+    arguments |= {"target": f"auto:{gpu}"} if (gpu := _whole(keys.get("gpu-id", 0), "gpu-id")) else {}
+
+    def for_model(model: Model) -> dict[str, Any]:
+        profile = {}
+        for position, (name, kind) in enumerate(model.input_types.items()):
+            dims = kind.dims or ()
+            rest = stated if stated and position == 0 else list(dims[1:])
+            if not all(isinstance(size, int) for size in rest):
+                raise InputError(f"{name!r} is {kind}, so {path} must give its size with infer-dims.")
+            if dims:  # nvinfer builds for every batch from 1 up to batch-size.
+                profile[name] = [[1 if not isinstance(dims[0], int) else batch, *rest], [batch, *rest], [batch, *rest]]
+        return arguments | {"profile": profile}
+
+    return Imported(path.parent / str(keys["onnx-file"]).strip("\"'"), for_model)
