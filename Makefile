@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.ready
 
-.PHONY: setup demo lab test test-real test-gpu lint data
+.PHONY: setup demo lab test test-real test-gpu lint data notebooks
 
 setup: $(READY)
 
@@ -36,3 +36,6 @@ lint: $(READY)
 data: $(READY)
 	$(BIN)/python tools/make_data.py
 	$(BIN)/python tools/make_rule_table.py
+
+notebooks: $(READY)
+	$(BIN)/python tools/refresh_notebooks.py

@@ -1,7 +1,14 @@
+import base64
+import http.client
+import re
+from xml.etree import ElementTree
+
 import onnx
+import pytest
 from support import text_model
 
 import trtlab
+from trtlab._widgets.netron_server import server
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -58,3 +65,60 @@ def test_a_name_stays_text(tmp_path):
     assert "&lt;img src=x" in result._repr_html_()
     assert HOSTILE not in result._repr_html_()
     assert HOSTILE in str(result) and "\x1b" not in str(result)
+
+
+def test_a_reduction_hands_its_case_on_and_the_code_repeats_the_whole_way(no_gpu):
+    bench = trtlab.Workbench(trtlab.example("detector"))
+    bench.run()
+    next(step for step in bench.panels["diagnosis"].next_steps.children if "topk" in step.description).click()
+    assert bench.panels["reduction"].wait().nodes == ("/postprocess/TopK",)
+    bench.panels["reduction"].next_steps.children[0].click()
+    assert bench.panels["diagnosis"].wait().case.model.node_count == 1
+    scope = {"trtlab": trtlab}
+    exec(bench.panels["diagnosis"].code, scope)
+    assert scope["result"].errors[0].rule == "topk-limit"
+
+
+@pytest.mark.parametrize("tab", ["log", "shapes", "layers", "precision", "timing"])
+def test_each_tab_gives_the_result_of_its_code(tab, no_gpu):
+    bench = trtlab.Workbench(trtlab.load(trtlab.example("encoder"), precision="fp16"))
+    type_in(bench.panels["log"].log, "[E] Error Code 2: OutOfMemory (no further information)")
+    type_in(bench.panels["timing"].files, str(trtlab.example("resnet18-fp16.profile.json")))
+    result, scope = bench.run(tab), {"trtlab": trtlab}
+    assert "Done" in bench.panels[tab].status.value
+    exec(bench.panels[tab].code, scope)
+    assert scope["result"].to_dict() == result.to_dict() == bench.results[tab].to_dict()
+
+
+def test_the_graph_server_gives_only_the_chosen_model_and_only_behind_its_token():
+    bench = trtlab.Workbench(trtlab.example("classifier"), tab="graph")
+    netron = bench.graph.netron
+
+    def get(path):
+        connection = http.client.HTTPConnection("127.0.0.1", netron.port)
+        connection.request("GET", path)
+        answer = connection.getresponse()
+        return answer.status, answer.read(), answer.headers["Content-Security-Policy"]
+
+    token = netron.token
+    status, content, policy = get(f"/{token}/model.onnx")
+    assert (status, len(onnx.load_from_string(content).graph.node)) == (200, bench.case.model.node_count)
+    assert "default-src 'self'" in policy and server().server_address[0] == "127.0.0.1"
+    for path in (
+        "/",
+        "/model.onnx",
+        "/wrong/model.onnx",
+        f"/{token}/detector.onnx",
+        f"/{token}/../__init__.py",
+        f"/{token}/server.py",
+    ):
+        assert get(path)[:2] == (404, b"")
+    bench.close()
+    assert get(f"/{token}/model.onnx")[0] == 404
+
+
+def test_the_drawing_keeps_a_name_as_text():
+    model = text_model("g (float[3,3] x) => (float y) { r = Relu(x) \n y = Det(r) }")
+    model.graph.node[1].name = HOSTILE
+    svg = base64.b64decode(re.search(r"svg\+xml;base64,([^\"]+)", trtlab.diagnose(model)._repr_html_())[1])
+    assert {HOSTILE, "Relu", "error: unsupported-op"} <= set(ElementTree.fromstring(svg).itertext())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from trtlab._diagnose.diagnose import diagnose as diagnose
     from trtlab._diagnose.diagnosis import Diagnosis as Diagnosis
     from trtlab._diagnose.doctor import doctor as doctor
+    from trtlab._diagnose.exercises import check_answer as check_answer
     from trtlab._diagnose.explain import Explanation as Explanation
     from trtlab._diagnose.explain import explain as explain
     from trtlab._diagnose.reduce import reduce as reduce
@@ -45,6 +46,7 @@ _HOMES = {
     "TrtlabError": "_base.errors",
     "Tuning": "_precision.tuning",
     "Workbench": "_widgets.workbench",
+    "check_answer": "_diagnose.exercises",
     "compare": "_compare.compare",
     "diagnose": "_diagnose.diagnose",
     "doctor": "_diagnose.doctor",

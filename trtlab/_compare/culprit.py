@@ -75,6 +75,8 @@ def _explain(survey: Survey, name: str) -> Finding | None:
     limits, title = Limits.of(form), (form or "fp32").upper()
 
     def finding(rule_id: str, detail: str, nodes: list[str], *tensors: str) -> Finding:
+        if nodes == [node.name] and walk.bodies(node):
+            nodes = _inside(survey, name) or nodes
         return rule(rule_id).finding(
             subject.evidence, detail, nodes, [name, *tensors], op=graph.by_name[nodes[0]].op_type
         )
@@ -108,14 +110,13 @@ def _explain(survey: Survey, name: str) -> Finding | None:
     if alone is None or alone.within(survey.tolerance):
         return None
     detail = f"Given the reference's inputs, its result has {alone}."
-    nodes = [node.name, *_inside(survey, name)] if walk.bodies(node) else [node.name]
     if form == "fp16" and (alone.infs or alone.nans):
-        return finding("overflow", f"{detail} A value on the way is beyond what {title} holds.", nodes[1:] or nodes)
+        return finding("overflow", f"{detail} A value on the way is beyond what {title} holds.", [node.name])
     if isinstance(subject, Engine):
         rounded = _alone(survey, Simulation(case, subject.feeds), name) if form else None
         if rounded is None or rounded.within(survey.tolerance):
-            return finding("wrong-kernel", detail, nodes[1:] or nodes)
-    return finding("cancellation" if form else "quantization-error", detail, nodes[1:] or nodes)
+            return finding("wrong-kernel", detail, [node.name])
+    return finding("cancellation" if form else "quantization-error", detail, [node.name])
 
 
 def _inside(survey: Survey, name: str) -> list[str]:

@@ -1,7 +1,7 @@
 """``trtlab.explain``: what a log says went wrong, and how to confirm it."""
 
-import math
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

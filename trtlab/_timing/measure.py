@@ -3,6 +3,7 @@
 import os
 import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ def _finish(
     ):
         findings.insert(0, rule("other-model").finding("predicted", f"No layer names a node of {case.model.name}."))
     return Profile(
-        target, tuple(findings), name, str(target or readings.hardware), tuple(layers), readings.latency, scaling
+        target, tuple(findings), name, str(target or readings.hardware), tuple(layers), readings.latency, scaling, case
     )
 
 
@@ -111,7 +112,7 @@ def _load(paths: Sequence[PathLike], case: Case | None) -> Profile:
 
             if len(parts) > 1:
                 raise InputError(f"{source} is a whole profile, so load it alone. To compare engines, use --versus.")
-            return open_profile(part, source)
+            return replace(open_profile(part, source), case=case)
     return _finish(reading.combine(readings), files[0].absolute().parent.name or files[0].name, case, None)
 
 
@@ -171,6 +172,5 @@ def _measure_file(path: Path, case: Case | None, settings: dict[str, Any], runs:
             values = random.random(shape, np.float32) if described["float"] else np.zeros(shape, np.int64)
             feed[name] = np.reshape(described["values"], shape) if "values" in described else np.asarray(values)
         readings = _readings(engine, feed, runs, seconds)
-    result = _finish(readings, path.name, case, None)
     target = target_of(holder)
-    return Profile(target, result.findings, result.name, str(target), result.layers, result.latency)
+    return replace(_finish(readings, path.name, case, None), target=target, hardware=str(target))

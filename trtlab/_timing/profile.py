@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from trtlab._base.errors import InputError, listing
 from trtlab._base.files import PathLike
 from trtlab._base.result import plot
+from trtlab._case.case import Case
 from trtlab._knowledge.findings import Result, frame
 from trtlab._timing.records import Latency, Layer, Scaling
 
@@ -30,6 +31,8 @@ class Profile(Result):
     layers: tuple[Layer, ...]
     latency: Latency | None = None
     scaling: Scaling | None = None
+    #: The model, where it was given.
+    case: Case | None = None
 
     @property
     def total_ms(self) -> float:

@@ -3,9 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from trtlab._knowledge.findings import Result
 from trtlab._views import text
 from trtlab._views.blocks import Page
-from trtlab._views.pages.common import page, plotter
+from trtlab._views.marks import Marks
+from trtlab._views.pages.common import marks, page, plotter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,10 +23,19 @@ _PAGES = {
 }
 
 
-def page_of(subject: object) -> Page:
+def _register(subject: object) -> None:
     if module := _PAGES.get(type(subject).__module__.split(".")[1]):
         importlib.import_module(f"trtlab._views.pages.{module}")
+
+
+def page_of(subject: object) -> Page:
+    _register(subject)
     return page(subject)
+
+
+def marks_of(result: Result) -> Marks:
+    _register(result)
+    return marks(result)
 
 
 def as_text(subject: object) -> str:

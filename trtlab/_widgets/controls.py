@@ -44,6 +44,7 @@ class Controls:
         self.settings = {
             "inputs": Field("Input data", text_box("generated; or a .npz, .json or folder")),
             "plugins": Field("Plugins", text_box("none; or a library's path")),
+            "tf32": Field("TF32", w.Checkbox(description="allow it in the FP32 parts", indent=False)),
             "workspace": Field("Workspace", text_box("default; or 512M, 4G", "160px")),
             "optimization_level": Field("Optimization level", w.Dropdown(options=levels, layout={"width": "160px"})),
             "timeout": Field("Time limit (s)", text_box("1800", "160px")),
@@ -81,7 +82,10 @@ class Controls:
         self.precision.offer(list(dict.fromkeys([*_PRECISIONS, case.precision])), case.precision)
         self.target.offer(list(dict.fromkeys(["auto", "tensorrt_rtx", "tensorrt", str(case.target)])), str(case.target))
         for name, field in self.settings.items():
-            field.inputs[0].value = case.options.optimization_level if name == "optimization_level" else ""
+            field.inputs[0].value = {
+                "optimization_level": case.options.optimization_level,
+                "tf32": case.options.tf32,
+            }.get(name, "")
         self._initial = {field: _values(field) for field in (*fields, *self.settings.values())}
         self._filling = False
         self._retarget()
@@ -148,7 +152,7 @@ class Controls:
                 return {"shape_values": {**case.shape_values, name: _values(field)}}
         name = next(name for name, candidate in self.settings.items() if candidate is field)
         value = field.inputs[0].value
-        return {name: number(value) if name == "timeout" else value}
+        return {name: None if value == "" else number(value) if name == "timeout" else value}
 
     def code(self) -> str:
         """The Python that makes the current case."""

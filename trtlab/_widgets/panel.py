@@ -12,8 +12,11 @@ from trtlab._base.errors import TrtlabError
 from trtlab._case.case import Case
 from trtlab._views import html
 from trtlab._views.blocks import Code, Fold, Page
+from trtlab._views.display import marks_of
+from trtlab._views.pages.common import graph_picture
 from trtlab._widgets import code
 from trtlab._widgets.fields import Field, button, note, row
+from trtlab._widgets.table import row_table
 
 if TYPE_CHECKING:
     from trtlab._widgets.workbench import Workbench
@@ -51,7 +54,7 @@ class Panel:
             field.on_change(self.refresh)
         return [field.view for field in fields]
 
-    def detail(self, draw: Callable[[], str]) -> None:
+    def _detail(self, draw: Callable[[], str]) -> None:
         """Show more about a chosen row. It may take an engine build, so it is drawn aside; the last choice wins."""
 
         def work() -> None:
@@ -61,7 +64,7 @@ class Panel:
             except TrtlabError as error:
                 markup = note(str(error), "bad")
             if self.drawing is threading.current_thread():
-                self.details.value = markup
+                self.details.value = f'<div class="trtlab">{markup}</div>'
 
         self.details.value = note("Drawing ...")
         self.drawing = threading.Thread(target=work, daemon=True)
@@ -77,7 +80,24 @@ class Panel:
         return {}
 
     def present(self, result: Any) -> list[Any]:
-        return [w.HTML(result._repr_html_())]
+        places = [(finding.severity, finding.rule, node) for finding in result.findings for node in finding.nodes]
+        if len(places) < 2 or self._case_of(result) is None:
+            return [w.HTML(result._repr_html_())]
+        self.table = row_table(("Severity", "Finding", "Node"), places, lambda at: self.choose(places[at][2]))
+        return [w.HTML(result._repr_html_()), self.table, self.details]
+
+    def _case_of(self, result: Any) -> Case | None:
+        """The case whose nodes the result names."""
+        case: Case | None = getattr(result, "case", None) or self.bench.controls.case
+        return case
+
+    def choose(self, node: str | None, more: Callable[[], str] = str) -> None:
+        """Show a node's neighbourhood, here and in the Graph tab, and whatever ``more`` draws."""
+        case, marks = self._case_of(self.result), marks_of(self.result)
+        known = [node] if case and node and node in case.model.graph.owners else []
+        if case and known:
+            self.bench.graph.focus(case.model, marks, node)
+        self._detail(lambda: graph_picture(case, marks, known).draw() + more())
 
     def offers(self, result: Any) -> dict[str, Callable[[], object]]:
         """The natural next steps."""
@@ -135,6 +155,11 @@ class Panel:
             self._thread.join()
         return self.result
 
+    def _open_graph(self) -> None:
+        if case := self._case_of(self.result):
+            self.bench.graph.focus(case.model, marks_of(self.result))
+        self.bench.select("graph")
+
     def _work(self, job: progress.Job, work: Callable[[], Any], source: str, asked: Any) -> None:
         # From a thread, prints and tracebacks would land in an unrelated cell, so everything goes into widgets.
         try:
@@ -144,7 +169,11 @@ class Panel:
                 views = self.present(result)
             self.result, self.code, self._asked = result, source, asked
             self.body.children = tuple(views)
-            self.next_steps.children = tuple(button(text, step) for text, step in self.offers(result).items())
+            steps, case, marks = self.offers(result), self._case_of(result), marks_of(result)
+            if case and marks:
+                self.bench.graph.focus(case.model, marks)
+                steps["See it in the graph"] = self._open_graph
+            self.next_steps.children = tuple(button(text, step) for text, step in steps.items())
             self._code_view.value = _folded("The Python that repeats this", f"import trtlab\n\n{source}")
             stopped = any(
                 finding.rule in ("interrupted", "reduction-stopped") for finding in getattr(result, "findings", ())

@@ -12,6 +12,7 @@ from trtlab._widgets.controls import Controls
 from trtlab._widgets.panel import Panel
 from trtlab._widgets.tabs.comparison import ComparisonPanel, PrecisionPanel
 from trtlab._widgets.tabs.diagnosis import DiagnosisPanel
+from trtlab._widgets.tabs.graph import GraphTab
 from trtlab._widgets.tabs.reduction import ReductionPanel
 from trtlab._widgets.tabs.shapes import LogPanel, ShapesPanel
 from trtlab._widgets.tabs.timing import TimingPanel
@@ -31,10 +32,13 @@ class Workbench(w.VBox):  # type: ignore[misc]
     """Widgets over the public functions. With no case, it starts with a model picker."""
 
     def __init__(self, case: CaseLike | None = None, tab: str = "diagnosis") -> None:
+        self.graph = GraphTab()
         self.controls = Controls(self._refresh)
         self.panels = {kind.title.lower(): kind(self) for kind in _PANELS}
-        panels = self.panels.values()
-        self._tabs = w.Tab([panel.view for panel in panels], titles=[panel.title for panel in panels])
+        tabs: list[Panel | GraphTab] = [*self.panels.values(), self.graph]
+        self._names = [tab.title.lower() for tab in tabs]
+        self._tabs = w.Tab([tab.view for tab in tabs], titles=[tab.title for tab in tabs])
+        self._tabs.observe(lambda change: self.graph.set_open(tabs[change["new"] or 0] is self.graph), "selected_index")
         style = w.HTML(f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>")
         style.layout.display = "none"
         super().__init__([style, self.controls.view, self._tabs])
@@ -64,20 +68,30 @@ class Workbench(w.VBox):  # type: ignore[misc]
             panel.cancel()
             return panel.wait()
 
-    def select(self, tab: str) -> Panel:
-        if tab not in self.panels:
-            raise InputError(f"The workbench has no tab {tab!r}. It has: {listing(self.panels, 20)}.")
-        self._tabs.selected_index = list(self.panels).index(tab)
-        return self.panels[tab]
+    def select(self, tab: str) -> None:
+        """Bring a tab to the front."""
+        if tab not in self._names:
+            raise InputError(f"The workbench has no tab {tab!r}. It has: {listing(self._names, 20)}.")
+        self._tabs.selected_index = self._names.index(tab)
 
     def begin(self, tab: str) -> Panel:
-        panel = self.select(tab)
-        panel.start()
-        return panel
+        self.select(tab)
+        if tab not in self.panels:
+            raise InputError(f"The {tab} tab has nothing to run.")
+        self.panels[tab].start()
+        return self.panels[tab]
 
     def _refresh(self) -> None:
+        self.graph.follow(self.controls.case.model if self.controls.case else None)
         for panel in self.panels.values():
             panel.refresh()
+
+    def close(self) -> None:
+        if hasattr(self, "panels"):
+            self.graph.netron.hide()
+            for panel in self.panels.values():
+                panel.cancel()
+        super().close()
 
     def __repr__(self) -> str:
         return "The trtlab workbench. Run this notebook to use it."

@@ -2,7 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,8 +11,9 @@ from trtlab._base.errors import counted
 from trtlab._case.case import Case
 from trtlab._case.sidecar import inputs_path, settings_path
 from trtlab._case.spelling import spell
-from trtlab._knowledge.findings import Finding
+from trtlab._knowledge.findings import Finding, Result
 from trtlab._views.blocks import Block, Facts, Findings, Page, Paragraph, Picture, Table
+from trtlab._views.marks import Marks, finding_marks
 
 
 @functools.singledispatch
@@ -71,3 +73,27 @@ def written(path: Path | None) -> list[Block]:
         return []
     beside = f"{settings_path(path).name} and {inputs_path(path).name}"
     return [Paragraph(f"Wrote {path}. Beside it, {beside} let any trtlab command repeat the case with no flags.")]
+
+
+@functools.singledispatch
+def marks(result: Result) -> Marks:
+    """How a result colours the nodes. The first is the one to look at."""
+    return finding_marks(result.findings)
+
+
+def graph_picture(case: Case | None, colours: Marks, around: Sequence[str] | None = None) -> Picture:
+    def draw() -> str:
+        from trtlab._views.drawing import drawing
+
+        return drawing(case.model, colours, list(colours) if around is None else around) if case else ""
+
+    return Picture(draw)
+
+
+def culprits(findings: Sequence[Finding]) -> list[str]:
+    """One node of each finding first, so that a few boxes show every cause."""
+    grave = [finding for finding in findings if finding.severity == "error"] or [
+        f for f in findings if f.severity == "warning"
+    ]
+    ranks = itertools.zip_longest(*(finding.nodes for finding in grave))
+    return list(dict.fromkeys(node for rank in ranks for node in rank if node))

@@ -5,7 +5,8 @@ from collections import Counter
 from trtlab._base.errors import counted
 from trtlab._compare.comparison import Comparison, TensorRow
 from trtlab._views.blocks import Badges, Block, Findings, Fold, Page, Paragraph, Table, Tone
-from trtlab._views.pages.common import figure, page
+from trtlab._views.marks import Mark, Marks, finding_marks, heat
+from trtlab._views.pages.common import culprits, figure, graph_picture, marks, page
 
 COLUMNS = (
     "Tensor",
@@ -26,6 +27,20 @@ _SHOWN = 8
 def cells(row: TensorRow) -> tuple[object, ...]:
     errors = (row.relative_error, row.max_abs_error, row.cosine, row.nans, row.infs)
     return (row.name, row.op, row.status, *errors, row.reference_min, row.reference_max)
+
+
+@marks.register
+def _errors(result: Comparison) -> Marks:
+    def mark(row: TensorRow) -> Mark:
+        broken = "Inf" if row.infs else "NaN" if row.nans else ""
+        # The colours are spent between no error and the tolerance.
+        return heat(
+            1 if broken else 0.6 * min(row.relative_error / max(result.tolerance, 1e-9), 1),
+            broken or f"error {row.relative_error:.1e}",
+        )
+
+    found = finding_marks(result.errors)
+    return found | {row.node: mark(row) for row in result.tensors if row.node not in found}
 
 
 def summary(result: Comparison) -> Page:
@@ -62,6 +77,7 @@ def _comparison(result: Comparison) -> Page:
     near = rows[max(0, min(first - 3, len(rows) - _SHOWN)) :][:_SHOWN]
     where = "around the culprit" if first < len(rows) else "that come last"
     blocks: list[Block] = [
+        graph_picture(result.case, marks(result), culprits(result.errors)),
         figure("comparison.errors", result),
         Paragraph(
             f"The {len(near)} tensors {where}, of {len(rows):,}. `--all`, `--json` or `to_frame()` gives them all."

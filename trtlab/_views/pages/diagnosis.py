@@ -5,7 +5,7 @@ from trtlab._diagnose.diagnosis import Diagnosis
 from trtlab._diagnose.doctor import Checkup
 from trtlab._diagnose.explain import Explanation
 from trtlab._views.blocks import Badges, Block, Code, Facts, Findings, Fold, Page, Paragraph, Tone
-from trtlab._views.pages.common import inputs_table, page
+from trtlab._views.pages.common import culprits, graph_picture, inputs_table, marks, page
 
 _TONES: dict[str, Tone] = {"passed": "good", "not run": "plain", "interrupted": "warn"}
 
@@ -29,6 +29,7 @@ def _diagnosis(result: Diagnosis) -> Page:
     blocks: list[Block] = [
         Badges([(f"{stage.name}: {stage.status}", _TONES.get(stage.status, "bad")) for stage in result.stages]),
         Findings(result.findings),
+        graph_picture(case, marks(result), culprits(result.errors)),
     ]
     skipped = [stage for stage in result.stages if stage.status == "not run"]
     if skipped and not result.stage:

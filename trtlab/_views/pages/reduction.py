@@ -5,7 +5,7 @@ from trtlab._case.case import Case
 from trtlab._reduce.extract import Extraction
 from trtlab._reduce.reduction import Reduction
 from trtlab._views.blocks import Badges, Block, Facts, Findings, Fold, Page, Table
-from trtlab._views.pages.common import figure, inputs_table, page, written
+from trtlab._views.pages.common import figure, graph_picture, inputs_table, marks, page, written
 
 
 def nodes_table(case: Case) -> Table:
@@ -31,6 +31,7 @@ def _reduction(result: Reduction) -> Page:
             ]
         ),
         Facts([("It fails", "; ".join(result.triggers))] if result.triggers else []),
+        graph_picture(result.case, marks(result), result.nodes),
         nodes_table(result.case),
         Findings(result.findings),
         inputs_table(result.case),

@@ -5,7 +5,7 @@ from trtlab._case.spelling import spell
 from trtlab._shapes.buffers import Buffer
 from trtlab._shapes.report import ShapeReport
 from trtlab._views.blocks import Block, Findings, Fold, Page, Paragraph, Table
-from trtlab._views.pages.common import figure, page
+from trtlab._views.pages.common import culprits, figure, graph_picture, marks, page
 
 
 def _cells(buffer: Buffer) -> tuple[object, ...]:
@@ -32,7 +32,10 @@ def _shapes(result: ShapeReport) -> Page:
     together = {None: "", True: " Engines for min, opt and max also ran side by side in one process.", False: ""}[
         result.several_engines
     ]
-    blocks: list[Block] = [Findings(result.findings)]
+    blocks: list[Block] = [
+        Findings(result.findings),
+        graph_picture(result.case, marks(result), culprits(result.findings)),
+    ]
     if points:
         blocks.append(Paragraph(f"Tried {counted(len(points), 'point')} {where}: {failing} failed.{together}"))
     if len({tuple(point.sizes.items()) for point in points}) > 1:

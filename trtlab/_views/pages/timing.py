@@ -5,7 +5,8 @@ from trtlab._timing.profile import Profile
 from trtlab._timing.records import Layer
 from trtlab._timing.versus import Versus
 from trtlab._views.blocks import Block, Facts, Findings, Fold, Page, Table
-from trtlab._views.pages.common import figure, page
+from trtlab._views.marks import Marks, heat
+from trtlab._views.pages.common import figure, graph_picture, marks, page
 
 COLUMNS = ("ms", "Spread", "%", "Precision", "Operator", "GFLOP/s", "ONNX nodes")
 
@@ -22,6 +23,20 @@ def cells(layer: Layer, total: float) -> tuple[object, ...]:
         rate,
         where,
     )
+
+
+@marks.register
+def _times(result: Profile) -> Marks:
+    """A fused layer's time stands on each of its nodes, and says that it is shared."""
+    layers, found = sorted(result.layers, key=lambda layer: -layer.ms), Marks()
+    for layer in (layer for layer in layers if layer.ms):
+        shared = f", in {len(layer.nodes)} fused" if len(layer.nodes) > 1 else ""
+        found |= {
+            node: heat(layer.ms / layers[0].ms, f"{layer.ms:.3g} ms{shared}")
+            for node in layer.nodes
+            if node not in found
+        }
+    return found
 
 
 def summary(result: Profile) -> Page:
@@ -62,6 +77,7 @@ def _profile(result: Profile) -> Page:
         _groups(result, "op"),
         _groups(result, "precision"),
     ]
+    blocks.append(graph_picture(result.case, marks(result), list(marks(result))[:1]))
     blocks.append(Fold("By module", [_groups(result, "module")]))
     return Page(top.title, top.tone, [*top.blocks, *blocks])
 

@@ -3,7 +3,13 @@
 from trtlab._base.errors import counted
 from trtlab._precision.tuning import Tuning
 from trtlab._views.blocks import Block, Code, Findings, Page, Paragraph, Table
-from trtlab._views.pages.common import page, written
+from trtlab._views.marks import Marks, heat
+from trtlab._views.pages.common import graph_picture, marks, page, written
+
+
+@marks.register
+def _kept(result: Tuning) -> Marks:
+    return dict.fromkeys(result.kept_fp32, heat(0.5, "kept in FP32"))
 
 
 @page.register
@@ -18,7 +24,7 @@ def _tuning(result: Tuning) -> Page:
     kept = Table(
         ("Operator", "Kept in FP32"), [(model.graph.by_name[name].op_type, name) for name in result.kept_fp32], 40
     )
-    blocks[1:1] = [kept]
+    blocks[1:1] = [kept, graph_picture(result.original, marks(result))]
     blocks += [
         Paragraph("For a weakly typed build of the original model, give trtexec:"),
         Code(result.trtexec_flags),

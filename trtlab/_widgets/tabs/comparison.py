@@ -41,9 +41,13 @@ class ComparisonPanel(_Accuracy):
 
         first = next((at for at, row in enumerate(result.tensors) if row.status == "introduces"), -1)
         self.table = row_table(
-            pages.COLUMNS, map(pages.cells, result.tensors), lambda at: self.detail(lambda: tensor_plots(at)), first
+            pages.COLUMNS,
+            map(pages.cells, result.tensors),
+            lambda at: self.choose(result.tensors[at].node, lambda: tensor_plots(at)),
+            first,
         )
         plots = w.HTML("".join(figure(f"comparison.{kind}", result).draw() for kind in ("errors", "ranges")))
+        plots.add_class("trtlab")
         return [summary, self.table, self.details, plots]
 
     def offers(self, result: Comparison) -> dict[str, Callable[[], object]]:

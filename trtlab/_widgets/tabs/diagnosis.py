@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+from trtlab._compare.backends import narrow_format
 from trtlab._diagnose.diagnosis import Diagnosis
 from trtlab._knowledge.catalog import rule
 from trtlab._widgets.panel import Panel
@@ -14,7 +15,18 @@ class DiagnosisPanel(Panel):
 
     def offers(self, result: Diagnosis) -> dict[str, Callable[[], object]]:
         observed = [error.rule for error in result.errors if error.evidence == "observed" and rule(error.rule).in_graph]
-        return {f"Reduce {name}": functools.partial(self._reduce, name, observed) for name in observed[:4]}
+        steps: dict[str, Callable[[], object]] = {
+            f"Reduce {name}": functools.partial(self._reduce, name, observed) for name in observed[:3]
+        }
+        wanted = {
+            "Sweep the shapes": ("shapes", result.case.profile and not result.stage),
+            "Compare the layers": (
+                "layers",
+                result.stage == "accuracy" or (not result.stage and narrow_format(result.case)),
+            ),
+            "Time it": ("timing", result.ok and not result.not_run),
+        }
+        return steps | {text: functools.partial(self.bench.begin, tab) for text, (tab, fits) in wanted.items() if fits}
 
     def _reduce(self, name: str, rules: list[str]) -> None:
         panel = self.bench.panels["reduction"]

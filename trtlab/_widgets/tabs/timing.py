@@ -35,7 +35,7 @@ class TimingPanel(Panel):
         return super().prepare()
 
     def present(self, result: Profile) -> list[Any]:
-        picture, total = w.HTML(), result.total_ms
+        picture, total = w.HTML().add_class("trtlab"), result.total_ms
         layers = sorted(result.layers, key=lambda layer: -layer.ms)
 
         def draw() -> None:
@@ -55,6 +55,8 @@ class TimingPanel(Panel):
             self.plot.offer(list(result.plots), result.plots[0])
             draw()
         self.table = row_table(
-            pages.COLUMNS, (pages.cells(layer, total) for layer in layers), lambda at: self.detail(lambda: describe(at))
+            pages.COLUMNS,
+            (pages.cells(layer, total) for layer in layers),
+            lambda at: self.choose(next(iter(layers[at].nodes), None), lambda: describe(at)),
         )
         return [w.HTML(html.render(pages.summary(result))), self.plot.view, picture, self.table, self.details]
