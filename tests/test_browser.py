@@ -75,7 +75,7 @@ def test_the_workbench_in_jupyterlab(lab):
     lab.visible(".tl-canvas .tl-row").first.click()
     lab.visible('img[alt="comparison.heatmap"]').wait_for()
     lab.press("See it in the graph")
-    lab.netron_node(HOSTILE).click()
+    lab.netron_node(HOSTILE).locator(".node-item").first.click()
     expect(lab.bench.frame_locator(".tl-netron").locator("#sidebar")).to_contain_text(HOSTILE)
 
     assert lab.dialogs == [] and lab.page.locator('img[src="x"]').count() == 0

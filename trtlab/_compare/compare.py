@@ -1,5 +1,6 @@
 """``trtlab.compare``: every tensor against the reference, and the node that goes wrong."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -175,6 +176,12 @@ def _rows(survey: Survey, findings: Sequence[Finding]) -> Iterator[TensorRow]:
             else "inherits"
             if at in inheriting
             else "harmless",
-            *(found.max_abs_error, found.relative_error, found.cosine, found.nans, found.infs),
+            *(
+                found.max_abs_error,
+                found.badness,
+                math.nan if math.isinf(found.badness) else found.cosine,
+                found.nans,
+                found.infs,
+            ),
             *(found.min, found.max, found.reference_min, found.reference_max),
         )

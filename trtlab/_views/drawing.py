@@ -71,7 +71,7 @@ def drawing(model: Model, marks: Marks, around: Sequence[str]) -> str:
         "width": max(b.x for b in boxes.values()) + _WIDTH + 2 * _MARGIN,
         "height": max(b.y for b in boxes.values()) + _HEIGHT + 2 * _MARGIN,
     }
-    curves = [_curve(boxes[source], boxes[at]) for source, at in edges]
+    curves = [_curve(boxes[source], boxes[at], 5 * (number % 3 - 1)) for number, (source, at) in enumerate(edges)]
     svg = (
         html.environment()
         .get_template("drawing.svg")
@@ -112,8 +112,8 @@ def _layout(graph: Graph, shown: Sequence[int], edges: Sequence[tuple[int, int]]
     return places
 
 
-def _curve(start: _Box, end: _Box) -> str:
-    middle, lane = _HEIGHT // 2, _GAP_DOWN // 2
+def _curve(start: _Box, end: _Box, shift: int) -> str:
+    middle, lane = _HEIGHT // 2, _GAP_DOWN // 2 + shift
     if end.x - start.x == _WIDTH + _GAP_ACROSS:
         x, half, first, last = start.x + _WIDTH, _GAP_ACROSS // 2, start.y + middle, end.y + middle
         return f"M{x},{first} C{x + half},{first} {x + half - 8},{last} {end.x},{last}"

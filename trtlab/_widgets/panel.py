@@ -170,7 +170,7 @@ class Panel:
             self.result, self.code, self._asked = result, source, asked
             self.body.children = tuple(views)
             steps, case, marks = self.offers(result), self._case_of(result), marks_of(result)
-            if case and marks:
+            if case and not marks.keys().isdisjoint(case.model.graph.by_name):
                 self.bench.graph.focus(case.model, marks)
                 steps["See it in the graph"] = self._open_graph
             self.next_steps.children = tuple(button(text, step) for text, step in steps.items())

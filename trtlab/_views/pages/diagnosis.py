@@ -68,7 +68,7 @@ def _explanation(result: Explanation) -> Page:
         *result.versions.items(),
         ("Read", f"{counted(result.lines, 'line')}, of which {result.echoes:,} repeat or echo an error"),
     ]
-    note = Paragraph("This is read from the log alone, the likeliest cause first. Each says how to confirm it.")
+    note = Paragraph("Nothing was run: these are the likely causes, in order. Each says how to confirm it.")
     return Page(
         result.findings[0].headline,
         "bad" if result.errors else "plain",

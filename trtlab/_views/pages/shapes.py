@@ -1,7 +1,6 @@
 """The page of ``sweep_shapes``."""
 
 from trtlab._base.errors import counted
-from trtlab._case.spelling import spell
 from trtlab._shapes.buffers import Buffer
 from trtlab._shapes.report import ShapeReport
 from trtlab._views.blocks import Block, Findings, Fold, Page, Paragraph, Table
@@ -13,7 +12,7 @@ def _cells(buffer: Buffer) -> tuple[object, ...]:
     return (
         buffer.name,
         buffer.dtype,
-        spell(buffer.shape),
+        f"[{', '.join(map(str, buffer.shape))}]",
         *buffer.bytes.values(),
         buffer.allocated,
         bound or buffer.formula,

@@ -1,39 +1,48 @@
 """The map of sizes that pass and fail."""
 
+import math
+
 from matplotlib.axes import Axes
 
 from trtlab._shapes.report import ShapeReport
 from trtlab._views.plots.style import BLUE, RED, label, legend, tidy
 
+_MOST_LABELS = 28
+
 
 def points(ax: Axes, result: ShapeReport) -> None:
-    """Two axes make a plane. Any other number gets a row each, scaled to its own range."""
+    """Sizes stand in order and evenly spaced, since the telling ones are neighbours in a wide range.
+
+    Two axes make a plane. Any other number gets a row each.
+    """
     tried = [point for point in result.points if not point.data]
-    spans = {axis: sorted({point.sizes[axis] for point in tried}) for axis in (tried[0].sizes if tried else ())}
-    axes = [axis for axis, sizes in spans.items() if len(sizes) > 1]
+    sizes = {axis: sorted({point.sizes[axis] for point in tried}) for axis in (tried[0].sizes if tried else ())}
+    axes = [axis for axis in sizes if len(sizes[axis]) > 1]
+    plane = len(axes) == 2
+
+    def place(axis: str, size: int) -> float:
+        return sizes[axis].index(size) / (len(sizes[axis]) - 1)
+
     for passed, colour, marker, text in ((True, BLUE, "o", "passes"), (False, RED, "x", "fails")):
         group = [point.sizes for point in tried if point.passed is passed]
-        if len(axes) == 2:
-            places = [(float(sizes[axes[0]]), float(sizes[axes[1]])) for sizes in group]
+        if plane:
+            spots = [(place(axes[0], at[axes[0]]), place(axes[1], at[axes[1]])) for at in group]
         else:
-            places = [
-                (_place(sizes[axis], spans[axis], len(axes)), row + 0.12 * (-1) ** passed)
-                for sizes in group
-                for row, axis in enumerate(axes)
-            ]
-        if places:
-            ax.scatter([x for x, _ in places], [y for _, y in places], s=20, color=colour, marker=marker, label=text)
+            spots = [(place(axis, at[axis]), row + 0.2 * (not passed)) for at in group for row, axis in enumerate(axes)]
+        if spots:
+            ax.scatter([x for x, _ in spots], [y for _, y in spots], s=20, color=colour, marker=marker, label=text)
+    shown = {axis: sizes[axis][:: math.ceil(len(sizes[axis]) / _MOST_LABELS)] for axis in axes}
     title = f"Sizes that were tried ({tried[0].evidence})" if tried else "No size was tried"
-    if len(axes) == 2:
+    if plane:
+        for side, axis in zip((ax.xaxis, ax.yaxis), axes, strict=True):
+            side.set_ticks([place(axis, size) for size in shown[axis]], map(str, shown[axis]))
         tidy(ax, title, label(axes[0]), label(axes[1]))
-        ax.locator_params(integer=True)
+        ax.tick_params(labelsize=6.5)
     else:
-        ax.set_yticks(range(len(axes)), [f"{label(axis, 24)}\n{spans[axis][0]} to {spans[axis][-1]}" for axis in axes])
-        ax.set_ylim(len(axes) - 0.5 if axes else 0.5, -0.5)
-        ax.locator_params(axis="x", integer=len(axes) == 1)
-        tidy(ax, title, label(axes[0]) if len(axes) == 1 else "place in the axis's range")
+        for row, axis in enumerate(axes):
+            for size in shown[axis]:
+                ax.text(place(axis, size), row - 0.15, str(size), ha="center", fontsize=7)
+        ax.set(xticks=[], ylim=(max(len(axes), 1) - 0.5, -0.5))
+        ax.set_yticks(range(len(axes)), [label(axis, 24) for axis in axes])
+        tidy(ax, title)
     legend(ax)
-
-
-def _place(size: int, sizes: list[int], axes: int) -> float:
-    return size if axes == 1 else (size - sizes[0]) / (sizes[-1] - sizes[0])
