@@ -115,7 +115,7 @@ def _shape_operand(
             return [1] * (count - len(data)) + data[: count - 1] + [math.prod(data[count - 1 :])][: len(data) >= count]
         case ("Expand", 1) | ("Resize", 3) | ("CenterCropPad", 1):
             return ([1] * count + data)[-count:]
-        case ("Slice", 1) | ("Pad", 1) | ("Range", 0):
+        case ("Slice", 1) | ("Pad", 1) | ("Range", 0) | ("CumSum", 1):
             return [0] * count
         case "Slice", 2 if data:
             axes = model.constant(walk.operand(node, 3))

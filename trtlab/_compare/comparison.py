@@ -48,7 +48,8 @@ class Comparison(Result):
 
     @property
     def ok(self) -> bool:
-        return bool(self.tensors) and not self.errors
+        """A comparison that reached no output, as when all are random, is no pass."""
+        return not self.errors and any(row.name in self.case.model.graph.outputs for row in self.tensors)
 
     @property
     def simulated(self) -> bool:

@@ -8,7 +8,8 @@ from trtlab._views.pages.common import culprits, figure, graph_picture, marks, p
 
 
 def _cells(buffer: Buffer) -> tuple[object, ...]:
-    bound = "at most these: the data decides" if buffer.data_dependent else ""
+    known = "no bound is known" if buffer.bytes["max"] is None else "these are bounds"
+    bound = f"the data decides; {known}" if buffer.data_dependent else ""
     return (
         buffer.name,
         buffer.dtype,
