@@ -18,7 +18,15 @@ demo: $(READY)
 lab: $(READY)
 	$(BIN)/trtlab lab
 
-test: $(READY)
+# A second release, in an environment without trtlab, for the matrix and for repro.py.
+OLDER := $(VENV)/rtx-1.6.1
+
+$(OLDER)/.ready: $(READY)
+	$(PYTHON) -m venv $(OLDER)
+	$(OLDER)/$(notdir $(BIN))/python -m pip install --quiet --disable-pip-version-check numpy polygraphy tensorrt-rtx==1.6.1.120
+	touch $@
+
+test: $(READY) $(OLDER)/.ready
 	$(BIN)/python -m pytest -n 2
 
 test-real: $(READY)

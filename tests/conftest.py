@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -38,3 +39,12 @@ def cli(monkeypatch, capsys):
         return SimpleNamespace(status=stop.value.code or 0, out=out, err=err, json=data)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def older_python():
+    """TensorRT-RTX 1.6.1, without trtlab."""
+    python = Path(sys.prefix, "rtx-1.6.1", "Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        pytest.skip("`make test` makes the second environment.")
+    return python

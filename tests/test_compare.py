@@ -248,5 +248,7 @@ def test_the_lowest_float_as_a_fill_value_is_no_overflow():
 
 
 def test_a_model_whose_only_output_is_random_is_not_called_right():
-    result = simulate(text_model("g (float[4] x) => (float[4] y) { a = Relu(x) \n r = RandomNormalLike(x) \n y = Add(a, r) }"))
+    result = simulate(
+        text_model("g (float[4] x) => (float[4] y) { a = Relu(x) \n r = RandomNormalLike(x) \n y = Add(a, r) }")
+    )
     assert (result.ok, result.errors, len(result.tensors)) == (False, (), 1)

@@ -66,3 +66,11 @@ def test_pipers_path_to_range_is_shown_and_minilm_has_no_shape_fault():
     assert any(path.source == "scales" and path.nodes[-1] == "/Range" for path in paths)
     assert any("Exp" in path.ops and path.nodes[-1] == "/Range" for path in paths)
     assert trtlab.sweep_shapes(real_model("minilm")).ok
+
+
+def test_pipers_anonymized_report_is_small_and_holds_nothing_of_it(tmp_path):
+    from test_report import leaks
+
+    case = trtlab.load(real_model("piper"))
+    assert trtlab.report(case, tmp_path / "bug.zip", anonymize=True).path.stat().st_size < 200_000
+    assert leaks(case, tmp_path / "bug.zip") == []

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from trtlab._diagnose.exercises import check_answer as check_answer
     from trtlab._diagnose.explain import Explanation as Explanation
     from trtlab._diagnose.explain import explain as explain
+    from trtlab._diagnose.matrix import Matrix as Matrix
+    from trtlab._diagnose.matrix import matrix as matrix
     from trtlab._diagnose.reduce import reduce as reduce
     from trtlab._knowledge.findings import Finding as Finding
     from trtlab._precision.tune import tune_precision as tune_precision
@@ -24,6 +26,10 @@ if TYPE_CHECKING:
     from trtlab._reduce.extract import Extraction as Extraction
     from trtlab._reduce.extract import extract as extract
     from trtlab._reduce.reduction import Reduction as Reduction
+    from trtlab._report.replay import Replay as Replay
+    from trtlab._report.replay import replay as replay
+    from trtlab._report.report import Report as Report
+    from trtlab._report.report import report as report
     from trtlab._shapes.report import ShapeReport as ShapeReport
     from trtlab._shapes.report import sweep_shapes as sweep_shapes
     from trtlab._timing.measure import profile as profile
@@ -40,8 +46,11 @@ _HOMES = {
     "Extraction": "_reduce.extract",
     "Finding": "_knowledge.findings",
     "InputError": "_base.errors",
+    "Matrix": "_diagnose.matrix",
     "Profile": "_timing.profile",
     "Reduction": "_reduce.reduction",
+    "Replay": "_report.replay",
+    "Report": "_report.report",
     "ShapeReport": "_shapes.report",
     "TrtlabError": "_base.errors",
     "Tuning": "_precision.tuning",
@@ -54,8 +63,11 @@ _HOMES = {
     "explain": "_diagnose.explain",
     "extract": "_reduce.extract",
     "load": "_case.loading",
+    "matrix": "_diagnose.matrix",
     "profile": "_timing.measure",
     "reduce": "_diagnose.reduce",
+    "replay": "_report.replay",
+    "report": "_report.report",
     "sweep_shapes": "_shapes.report",
     "tune_precision": "_precision.tune",
 }

@@ -6,11 +6,12 @@ import functools
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from trtlab._base.errors import InputError, TrtlabError
 
@@ -76,3 +77,12 @@ def own_folder(kind: Literal["cache", "config", "state"]) -> Path:
     import platformdirs
 
     return Path(getattr(platformdirs, f"user_{kind}_dir")("trtlab", appauthor=False))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError if it is none."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    return dict(tomllib.loads(text))

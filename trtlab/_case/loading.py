@@ -222,10 +222,13 @@ def _node_names(model: Model, names: Collection[str]) -> frozenset[str]:
 def _options(arguments: Mapping[str, Any], precision: str) -> Options:
     plugins = arguments.get("plugins", ())
     files = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+    remote = parse_target(arguments.get("target")).host  # Then the plugins are files of that machine.
     return Options(
         tf32=bool(arguments.get("tf32")) or precision == "tf32",
         workspace_bytes=parse_bytes(arguments["workspace"], "workspace") if "workspace" in arguments else None,
         optimization_level=arguments.get("optimization_level"),
-        plugins=tuple(str(existing_file(file, "a plugin library").absolute()) for file in files),
+        plugins=tuple(
+            os.fspath(file) if remote else str(existing_file(file, "a plugin library").absolute()) for file in files
+        ),
         timeout=arguments.get("timeout", DEFAULT_TIMEOUT),
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtlab._base.errors import InputError
+from trtlab._base.files import own_folder, parse_toml, read_text
 
 _LIBRARIES = {
     "auto": "auto",
@@ -26,21 +27,44 @@ class Target:
     #: None is the Python that runs trtlab.
     python: str | None = None
     device: int = 0
+    #: ``[USER@]HOST[:PORT]``, for a Python on another machine.
+    host: str | None = None
 
     def __str__(self) -> str:
-        return self.library + (f":{self.device}" if self.device else "") + (f"@{self.python}" if self.python else "")
+        place = f"ssh://{self.host}/{(self.python or '').removeprefix('/')}".rstrip("/") if self.host else self.python
+        return self.library + (f":{self.device}" if self.device else "") + (f"@{place}" if place else "")
+
+
+def named_targets() -> dict[str, str]:
+    """From the user's own ``targets.toml``."""
+    file = own_folder("config") / "targets.toml"
+    if not file.is_file():
+        return {}
+    try:
+        names = parse_toml(read_text(file))
+    except ValueError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
+    if not all(isinstance(spelling, str) for spelling in names.values()):
+        raise InputError(f'In {file}, write each target as NAME = "LIBRARY@PYTHON".')
+    return {name.lower(): spelling for name, spelling in names.items()}
 
 
 def parse_target(spec: "str | os.PathLike[str] | Target | None") -> Target:
-    """Read ``LIBRARY[:DEVICE][@PYTHON]``, or a bare ``PYTHON``."""
+    """Read ``LIBRARY[:DEVICE][@PYTHON]``, a bare ``PYTHON``, or a name. PYTHON may be ``ssh://HOST/PATH``."""
     if spec is None or isinstance(spec, Target):
         return spec or Target()
     text = os.fspath(spec).strip()
-    match = _SPELLING.fullmatch(text)
-    if not match:
-        return Target(python=_interpreter(text))
-    python = _interpreter(match["place"]) if match["place"] else None
-    return Target(_LIBRARIES[match["library"].lower()], python, int(match["device"] or 0))
+    match = _SPELLING.fullmatch(text) or _SPELLING.fullmatch(text := named_targets().get(text.lower(), text).strip())
+    library, device, place = (
+        (match["library"], int(match["device"] or 0), match["place"]) if match else ("auto", 0, text)
+    )
+    library = _LIBRARIES[library.lower()]
+    if place is None or not place.lower().startswith("ssh://"):
+        return Target(library, None if place is None else _interpreter(place), device)
+    host, _, python = place[len("ssh://") :].partition("/")
+    if not re.fullmatch(r"(?:\w[\w.-]*@)?\w[\w.-]*(?::\d+)?", host):
+        raise InputError(f"The target {place!r} is malformed. Write ssh://[USER@]HOST[:PORT][/PATH/TO/PYTHON].")
+    return Target(library, (python if python.startswith("~/") else f"/{python}") if python else None, device, host)
 
 
 def _interpreter(place: str) -> str:

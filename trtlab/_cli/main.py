@@ -27,9 +27,20 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 @app.command()
 @with_case_options
-def diagnose(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
+def diagnose(
+    settings: dict[str, Any],
+    model: Model,
+    target: Annotated[list[str] | None, typer.Option(help=f"{TARGET_HELP} Repeat it for a matrix.")] = None,
+    precision: Annotated[
+        list[str] | None, typer.Option(help="fp32, tf32, fp16 or bf16. Repeat it for a matrix.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check, parse, build and run a model, and report every blocker."""
-    finish(trtlab.diagnose(trtlab.load(model, **settings)), as_json)
+    targets, precisions = target or [], precision or []
+    case = trtlab.load(model, **settings, target=next(iter(targets), None), precision=next(iter(precisions), None))
+    several = len(targets) > 1 or len(precisions) > 1
+    finish(trtlab.matrix(case, targets, precisions) if several else trtlab.diagnose(case), as_json)
 
 
 @app.command()
@@ -192,6 +203,34 @@ def show(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
     commands = {"trtexec": case.to_trtexec(), "polygraphy": case.to_polygraphy()}
     whole = {"schema": SCHEMA, "target": None, "findings": [], **case.to_dict(), **commands}
     print(json.dumps(whole, indent=2) if as_json else "\n\n".join([str(case), *commands.values()]))
+
+
+@app.command()
+@with_case_options
+def report(
+    settings: dict[str, Any],
+    model: Model,
+    output: Output,
+    anonymize: Annotated[bool, typer.Option("--anonymize", help="Replace every name, weight and input.")] = False,
+    reduce: Annotated[bool, typer.Option(help="Shrink the model first.")] = True,
+    finding: Annotated[str | None, typer.Option(help="The error to report, by its rule or one of its nodes.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Pack a failure as a zip file that a stranger can replay."""
+    case = trtlab.load(model, **settings)
+    finish(trtlab.report(case, output, reduce=reduce, anonymize=anonymize, finding=finding), as_json)
+
+
+@app.command()
+def replay(
+    bundle: Annotated[Path, typer.Argument(metavar="ZIP", help="A report.", show_default=False)],
+    target: Annotated[str | None, typer.Option(help=TARGET_HELP)] = None,
+    plugins: Annotated[list[Path] | None, typer.Option(help="Your own plugin library.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds for the trial.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether a report's failure is reproduced here, fixed, or different."""
+    finish(trtlab.replay(bundle, target=target, plugins=plugins or (), timeout=timeout), as_json)
 
 
 @app.command()

@@ -53,7 +53,7 @@ def with_case_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         shared = {name: arguments.pop(name) for name in _CASE_OPTIONS if name not in signature.parameters}
-        if not (shared.get("plugins") or arguments.get("simulate") or arguments.get("load")):
+        if not (shared.get("plugins") or arguments.get("simulate") or arguments.get("load") or arguments.get("target")):
             from trtlab._case.target import parse_target
             from trtlab._runtime import pool
 

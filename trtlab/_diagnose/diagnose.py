@@ -28,6 +28,7 @@ from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import Interrupted, Outcome
 from trtlab._runtime.reference import ReferenceFailed
+from trtlab._runtime.remote import ConnectionLost
 from trtlab._runtime.trial import attempt, target_of
 from trtlab._shapes.emptiness import selections
 from trtlab._shapes.paths import path_findings, value_paths
@@ -51,6 +52,8 @@ def diagnose(case: CaseLike) -> Diagnosis:
             examination.run()
         except KeyboardInterrupt as interrupt:
             examination.note_interrupt(interrupt)
+        except ConnectionLost as loss:
+            examination.note_loss(loss)
     return examination.result()
 
 
@@ -208,6 +211,10 @@ class _Examination:
             self._note(interrupt.outcome)
         self._why_not_run = "It was interrupted."
         self._findings.append(rule("interrupted").finding("observed"))
+
+    def note_loss(self, loss: ConnectionLost) -> None:
+        self._why_not_run = str(loss)
+        self._findings.append(rule("connection-lost").finding("observed", str(loss)))
 
     def result(self) -> Diagnosis:
         stages = tuple(self._stages.get(name) or Stage(name, "not run", self._why_not_run) for name in STAGES)

@@ -64,9 +64,7 @@ def reduce(
             raise InputError(f"The {name} must be above 0, not {value}.")
     pool.warm(pool.REFERENCE)
     with progress.shown():
-        target, witness = (
-            _confirm(case, finding, repeat) if predicate is None else (None, _own(case, predicate, repeat))
-        )
+        target, witness = confirm(case, finding, repeat) if predicate is None else (None, _own(case, predicate, repeat))
         limit = Budget(math.inf if budget is None else budget - (time.monotonic() - started))
         with contextlib.closing(Trials(witness.failure, limit, jobs, repeat)) as trials:
             found = search(witness.cutter, trials, witness.keep)
@@ -85,7 +83,7 @@ def _own(case: Case, predicate: Callable[[Case], object] | str, repeat: int) -> 
     return Witness(rule("own-check").finding("observed"), failure, Cutter(case))
 
 
-def _confirm(case: Case, wanted: Finding | str | None, repeat: int) -> tuple[TargetInfo | None, Witness]:
+def confirm(case: Case, wanted: Finding | str | None, repeat: int) -> tuple[TargetInfo | None, Witness]:
     for _ in range(repeat):
         diagnosis, witnesses = examine(case, thorough=wanted is not None)
         if witnesses:

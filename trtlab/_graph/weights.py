@@ -37,6 +37,8 @@ class MissingData:
     tensor: str
     file: str
     reason: str
+    #: Whether the file was not even looked for, as it lies outside the model's folder.
+    escapes: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def resolve_external(proto: ModelProto, folder: Path) -> tuple[MissingData, ...]
         file, declared = files[location], extent_of(tensor)
         point_at(tensor, _location(file), declared.offset, declared.length)
         if escapes:
-            missing.append(MissingData(name, location, "lies outside the model's folder, which ONNX forbids"))
+            missing.append(MissingData(name, location, "lies outside the model's folder, which ONNX forbids", True))
         elif not file.is_file():
             missing.append(MissingData(name, location, "is not beside the model"))
         elif (size := file.stat().st_size) < declared.offset + declared.length:

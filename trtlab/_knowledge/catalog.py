@@ -2,18 +2,13 @@
 
 import functools
 import re
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from trtlab._base.files import parse_toml
 from trtlab._knowledge.findings import Evidence, Finding, Severity
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 #: Patterns see no more of a message than this, which bounds their cost.
 _MATCHED_CHARACTERS = 4000
@@ -78,7 +73,7 @@ def rules() -> dict[str, Rule]:
     """In the order in which they are tried: by file name, then as written."""
     found = {}
     for file in sorted((Path(__file__).parent / "rules").glob("*.toml")):
-        for name, entry in tomllib.loads(file.read_text(encoding="utf-8")).items():
+        for name, entry in parse_toml(file.read_text(encoding="utf-8")).items():
             fields: dict[str, Any] = {
                 key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()
             }
@@ -97,7 +92,7 @@ def _patterns() -> list[tuple[Rule, re.Pattern[str]]]:
 
 @functools.cache
 def _echoes() -> re.Pattern[str]:
-    patterns = tomllib.loads((Path(__file__).parent / "echoes.toml").read_text(encoding="utf-8"))["patterns"]
+    patterns = parse_toml((Path(__file__).parent / "echoes.toml").read_text(encoding="utf-8"))["patterns"]
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 

@@ -77,7 +77,8 @@ def describe(target: Target, plugins: tuple[str, ...] = ()) -> TargetInfo:
 
 
 def _pip(target: Target, *requirements: str) -> str:
-    return f"`{shlex.join([target.python or sys.executable, '-m', 'pip', 'install', *requirements])}`"
+    python = target.python or ("python3" if target.host else sys.executable)
+    return f"`{shlex.join([python, '-m', 'pip', 'install', *requirements])}`"
 
 
 def build_obstacle(target: Target, reason: str, problem: str, facts: dict[str, Any]) -> Obstacle:
@@ -85,6 +86,8 @@ def build_obstacle(target: Target, reason: str, problem: str, facts: dict[str, A
     rtx = _pip(target, "tensorrt-rtx")
     if system.startswith("Darwin"):
         return Obstacle("NVIDIA makes no TensorRT for macOS", "Run trtlab on Linux or Windows; no GPU is needed there.")
+    if problem == "connection":
+        return Obstacle(reason.rstrip("."), "`ssh` must reach it without asking for a password.")
     if problem == "no-driver":
         use_rtx = "Use `--target rtx`" if "tensorrt_rtx" in facts.get("installed", ()) else f"Run {rtx}"
         return Obstacle(reason, f"{use_rtx} to parse and build without one, or install the NVIDIA driver.")

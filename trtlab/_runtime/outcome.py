@@ -26,6 +26,11 @@ class Complaint:
     signature: str = ""
 
     @classmethod
+    def of_process(cls, text: str, stage: str, status: str) -> "Complaint":
+        """A crash is known by its first line, which says how the process ended."""
+        return cls(text, signature=f"{stage}: {'time-out' if status == 'timeout' else text.splitlines()[0]}")
+
+    @classmethod
     def about(cls, text: str, graph: Graph, stage: str, nodes: Sequence[str] = ()) -> "Complaint":
         nodes = tuple(dict.fromkeys(nodes or messages.named_nodes(text, graph)))
         op = graph.by_name[nodes[0]].op_type if nodes else ""

@@ -12,6 +12,7 @@ from typing import Any
 from trtlab._base import progress
 from trtlab._base.errors import InputError, TrtlabError
 from trtlab._case.target import Target
+from trtlab._runtime import remote
 from trtlab._runtime.process import LAUNCH, Died, Refused, TimedOut, Transcript, Worker
 
 REFERENCE = Target("onnxruntime")
@@ -87,12 +88,14 @@ def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
 
 
 def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
-    python = target.python or sys.executable
+    python = target.python or ("python3" if target.host else sys.executable)
     transcript = Transcript()
     try:
-        worker = Worker([python, "-c", LAUNCH])
+        worker = Worker(remote.ssh_command(target) if target.host else [python, "-c", LAUNCH])
     except OSError as error:
-        raise Unavailable(f"{python} cannot be started: {error.strerror}", "no-python", {}) from None
+        raise Unavailable(
+            f"{'ssh' if target.host else python} cannot be started: {error.strerror}", "no-python", {}
+        ) from None
     deadline = time.monotonic() + _START_SECONDS
     try:
         worker.facts = worker.call(
@@ -109,6 +112,8 @@ def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
         raise Unavailable(f"{refusal}{said}", problem, refusal.details.get("facts", worker.facts)) from None
     except (Died, TimedOut) as error:
         said = transcript.log[-1].text if transcript.log else str(error) or "It did not answer."
+        if target.host and isinstance(error, Died) and error.status == remote.SSH_FAILED:
+            raise Unavailable(f"No connection to {target.host}: {said}", "connection", {}) from None
         problem = "no-polygraphy" if "No module named 'numpy'" in said else "broken-library"
         loading = " with these plugins" if plugins else ""
         raise Unavailable(f"The worker under {python} did not start{loading}: {said}", problem, {}) from None

@@ -118,6 +118,8 @@ class Worker:
         self._requests: queue.Queue[dict[str, Any] | None] = queue.Queue()
         self._stopped = False
         self.used = False
+        #: The data files that a remote worker already has.
+        self.sent: set[object] = set()
         self.facts: dict[str, Any] = {}
         pumps = ((self._talk, self._process.stdin), (self._read_output, self._process.stderr))
         self._greeted = threading.Event()

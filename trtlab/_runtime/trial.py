@@ -16,7 +16,7 @@ from trtlab._graph import precision, walk, weights
 from trtlab._graph.model import Model
 from trtlab._graph.operands import QDQ_OPS
 from trtlab._graph.weights import Array
-from trtlab._runtime import capabilities, pool
+from trtlab._runtime import capabilities, pool, remote
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.outcome import (
     Complaint,
@@ -27,7 +27,7 @@ from trtlab._runtime.outcome import (
     logged_warnings,
     refusal_complaints,
 )
-from trtlab._runtime.process import Died, Refused, TimedOut, Transcript, Worker
+from trtlab._runtime.process import Died, Refused, TimedOut, Transcript, Worker, describe_exit
 from trtlab._runtime.worker.wire import Opaque
 
 #: After these, every later CUDA call in the process fails too.
@@ -136,10 +136,24 @@ class Session:
 
     def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
         self.release()
-        root = str(weights.data_root())
+        root = self._send_weights(model) if self._case.target.host else str(weights.data_root())
         outcome, result = self.ask("build", "parse", model=model.serialized, data_root=root, settings=settings)
         self._handle = result["handle"] if outcome.passed else None
         return outcome
+
+    def _send_weights(self, model: Model) -> str:
+        """With no shared disk, each file goes over once for each worker. Returns the folder that they are in there."""
+        for file in (
+            file for file in model.data_files if file.is_file() and remote.stamp(file) not in self._worker.sent
+        ):
+            location = file.relative_to(weights.data_root()).as_posix()
+            with file.open("rb") as data:
+                while chunk := data.read(remote.CHUNK_BYTES):
+                    expect_pass(
+                        self.ask("store", "parse", location=location, data=chunk, first=data.tell() == len(chunk))[0]
+                    )
+            self._worker.sent.add(remote.stamp(file))
+        return f"{self._worker.facts['data_folder']}/"
 
     def run(self, feed: Mapping[str, Array], unfused_debug: bool = False) -> Outcome:
         outcome, result = self.ask("run", "run", handle=self._handle, feed=dict(feed), unfused_debug=unfused_debug)
@@ -185,11 +199,14 @@ class Session:
                 self._worker.stop()
             return outcome("failed", *complaints), None
         except Died as death:
-            text = "\n".join([str(death), *logged_errors(transcript.log, native=True)[-5:]])
-            return outcome("crashed", Complaint(text, signature=f"{transcript.stage}: {death}")), None
+            said, target = logged_errors(transcript.log, native=True)[-5:], self._case.target
+            status = remote.worker_status(target, death.status, " ".join(said[-1:])) if target.host else death.status
+            return outcome(
+                "crashed", Complaint.of_process("\n".join([describe_exit(status), *said]), transcript.stage, "crashed")
+            ), None
         except TimedOut:
             text = f"The {transcript.stage} stage did not finish within the time limit of {timeout:g} s."
-            return outcome("timeout", Complaint(text, signature=f"{transcript.stage}: time-out")), None
+            return outcome("timeout", Complaint.of_process(text, transcript.stage, "timeout")), None
         except KeyboardInterrupt:
             raise Interrupted(outcome("interrupted")) from None
         return outcome("passed"), result

@@ -20,6 +20,7 @@ _PAGES = {
     "_precision": "tuning",
     "_timing": "timing",
     "_shapes": "shapes",
+    "_report": "report",
 }
 
 
@@ -58,3 +59,9 @@ def plot(name: str, ax: "Axes | None", *arguments: Any, **options: Any) -> "Axes
         ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
     plotter(name)(ax, *arguments, **options)
     return ax
+
+
+def report_files(result: Any) -> dict[str, str]:
+    from trtlab._views.pages import report
+
+    return report.report_files(result)

@@ -12,7 +12,7 @@ from trtlab._base.shipped import example_models
 from trtlab._case.case import Case
 from trtlab._case.loading import load
 from trtlab._case.ranges import axis_spans, input_axes
-from trtlab._case.target import parse_target
+from trtlab._case.target import named_targets, parse_target
 from trtlab._runtime.capabilities import describe
 from trtlab._widgets import code
 from trtlab._widgets.fields import Choice, Field, note, number, row, text_box
@@ -80,7 +80,10 @@ class Controls:
         for field in fields:
             field.on_change(self._update)
         self.precision.offer(list(dict.fromkeys([*_PRECISIONS, case.precision])), case.precision)
-        self.target.offer(list(dict.fromkeys(["auto", "tensorrt_rtx", "tensorrt", str(case.target)])), str(case.target))
+        self.target.offer(
+            list(dict.fromkeys(["auto", "tensorrt_rtx", "tensorrt", *named_targets(), str(case.target)])),
+            str(case.target),
+        )
         for name, field in self.settings.items():
             field.inputs[0].value = {
                 "optimization_level": case.options.optimization_level,
@@ -107,8 +110,15 @@ class Controls:
         self.probe.start()
 
     def _disable_impossible(self) -> None:
-        described = {name: describe(parse_target(name)) for name in list(self.target.buttons)}
-        self.target.disable({name: info.cannot_build.reason for name, info in described.items() if info.cannot_build})
+        described, reasons = {}, {}
+        for name in list(self.target.buttons):
+            try:
+                described[name] = describe(parse_target(name))
+            except InputError as error:
+                reasons[name] = str(error)
+        self.target.disable(
+            reasons | {name: info.cannot_build.reason for name, info in described.items() if info.cannot_build}
+        )
         if chosen := described.get(self.target.value):
             self.precision.disable({name: why for name in _PRECISIONS if (why := chosen.lacks(name))})
 

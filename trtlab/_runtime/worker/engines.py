@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,12 @@ class Engines:
                 if engine.is_shape_inference_io(name):
                     inputs[name]["values"] = self._library.profile_values(engine, name)[1]
         return {"handle": handle, "inputs": inputs}
+
+    def store(self, location: str, data: bytes, first: bool) -> None:
+        path = os.path.join(self.facts["data_folder"], location)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb" if first else "ab") as file:
+            file.write(data)
 
     def _hold(self, serialized: Any) -> dict[str, Any]:
         handle = next(self._handles)

@@ -8,7 +8,6 @@ import importlib.util
 import os
 import platform
 import runpy
-import sys
 from typing import Any
 
 from . import machine
@@ -45,7 +44,8 @@ def open_library(emit: Any, wanted: str, device: int, plugins: list[str]) -> Lib
     facts.update(
         installed=installed,
         python=platform.python_version(),
-        executable=sys.executable,
+        os=platform.platform(terse=True),
+        data_folder=os.environ.get("TRTLAB_DATA"),
         system=f"{platform.system()} {platform.machine()}",
     )
     name = wanted

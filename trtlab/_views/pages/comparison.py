@@ -63,7 +63,9 @@ def summary(result: Comparison) -> Page:
         if result.ok
         else f"goes wrong at {result.culprit}"
         if result.culprit
-        else "is not right" if result.errors else "has no output that could be compared"
+        else "is not right"
+        if result.errors
+        else "has no output that could be compared"
     )
     return Page(f"{name} {verdict}", "good" if result.ok else "bad" if result.errors else "warn", blocks)
 

@@ -4,7 +4,8 @@ from trtlab._base.errors import counted
 from trtlab._diagnose.diagnosis import Diagnosis
 from trtlab._diagnose.doctor import Checkup
 from trtlab._diagnose.explain import Explanation
-from trtlab._views.blocks import Badges, Block, Code, Facts, Findings, Fold, Page, Paragraph, Tone
+from trtlab._diagnose.matrix import Matrix
+from trtlab._views.blocks import Badges, Block, Code, Facts, Findings, Fold, Page, Paragraph, Table, Tone
 from trtlab._views.pages.common import culprits, graph_picture, inputs_table, marks, page
 
 _TONES: dict[str, Tone] = {"passed": "good", "not run": "plain", "interrupted": "warn"}
@@ -74,3 +75,19 @@ def _explanation(result: Explanation) -> Page:
         "bad" if result.errors else "plain",
         [Findings(result.findings), Facts(facts), note],
     )
+
+
+@page.register
+def _matrix(result: Matrix) -> Page:
+    rows, first = result.rows(), result.first_difference
+    table = Table(
+        [key.capitalize() for key in rows[0]],
+        [(*list(row.values())[:-1], ", ".join(row["rules"])) for row in rows],
+        100,
+    )
+    title = (
+        f"The first that differs is {first.target}, in {first.case.precision}"
+        if first
+        else "No release that was tried differs"
+    )
+    return Page(title, "good" if result.ok else "bad", [table, Findings(result.findings)])

@@ -26,4 +26,4 @@ class ReductionPanel(Panel):
         return {name: value for name, value in given.items() if value}
 
     def offers(self, result: Reduction) -> dict[str, Callable[[], object]]:
-        return {"Work on the reduced model": self.hand_on}
+        return {"Work on the reduced model": self.hand_on, "Report it": lambda: self.bench.select("report")}

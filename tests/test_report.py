@@ -1,0 +1,134 @@
+import getpass
+import json
+import subprocess
+import zipfile
+
+import onnx
+import pytest
+from support import CASES, FAILING, ROOT, load_case, text_model
+from test_worker import PLUGIN, SEGFAULT, posix, troubled
+
+import trtlab
+from trtlab._report import bundle
+
+VERSION_1 = ROOT / "tests" / "bundles" / "version-1.zip"
+pytestmark = pytest.mark.usefixtures("no_gpu")
+
+
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewritten(path, files, fix_checksums=False):
+    files = contents(VERSION_1) | files
+    if fix_checksums:
+        import hashlib
+
+        manifest = json.loads(files.pop("manifest.json"))
+        manifest["files"] = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        files["manifest.json"] = json.dumps(manifest)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def repro(path, python):
+    with zipfile.ZipFile(path) as archive:
+        archive.extractall(path.with_suffix(""))
+    return subprocess.run([python, path.with_suffix("") / "repro.py"], capture_output=True, text=True, check=False)
+
+
+def leaks(case, path):
+    """The original's names and weights that are in a bundle."""
+    graph, packed = case.model.graph, b"".join(contents(path).values())
+    names = [name for name in (*graph.by_name, *graph.maker, *graph.initializers) if "/" in name or "." in name]
+    weights = (case.model.constant(name) for name in graph.initializers)
+    secrets = [name.encode() for name in names] + [
+        w.tobytes()[:32] for w in weights if w is not None and w.dtype.kind == "f" and w.size >= 8 and w.std()
+    ]
+    return [secret for secret in secrets if secret in packed]
+
+
+@pytest.mark.parametrize("name", [*FAILING, "reshape-batch-at-max"])
+@pytest.mark.parametrize("anonymize", [False, True], ids=["plain", "anonymized"])
+def test_a_failing_case_replays_and_shows_without_trtlab(name, anonymize, tmp_path, older_python):
+    case = load_case(name)
+    trtlab.report(case, tmp_path / "bug.zip", anonymize=anonymize)
+    packed = b"".join(contents(tmp_path / "bug.zip").values())
+    assert str(ROOT).encode() not in packed and b"trtlab-" not in packed.replace(b"trtlab-notebooks", b"")
+    if anonymize:
+        assert leaks(case, tmp_path / "bug.zip") == []
+        assert json.loads((tmp_path / "bug.names.json").read_text())
+    run = repro(tmp_path / "bug.zip", older_python)
+    assert run.returncode == 1 and ("[E]" in run.stdout or "self-consistent" in run.stdout), run.stdout
+
+
+def test_the_commands_and_the_documents(cli, tmp_path):
+    model = onnx.load(trtlab.example("detector"))
+    for node in model.graph.node:
+        node.doc_string = f"/home/{getpass.getuser()}/secret.py"
+    onnx.save(model, tmp_path / "m.onnx")
+    made = cli("report", tmp_path / "m.onnx", "-o", tmp_path / "bug.zip", "--finding", "topk-limit", "--json")
+    replayed = cli("replay", tmp_path / "bug.zip", "--json")
+    assert (made.status, replayed.status, replayed.json["reproduced"], replayed.json["differences"]) == (0, 1, True, {})
+    files = contents(tmp_path / "bug.zip")
+    assert b"**TensorRT**: TensorRT-RTX" in files["issue.md"] and b"trtexec --onnx=model.onnx" in files["issue.md"]
+    assert b"/postprocess/TopK" in files["report.html"] and b"secret.py" not in b"".join(files.values())
+    assert cli("report", trtlab.example("classifier"), "-o", tmp_path / "none.zip").status == 1
+    assert not (tmp_path / "none.zip").exists()
+
+
+def test_what_the_failure_needs_stays_and_is_listed(tmp_path):
+    result = trtlab.report(CASES / "topk-k-5000" / "model.onnx", tmp_path / "bug.zip", anonymize=True)
+    assert len(result.kept) == 1 and "give a shape" in result.kept[0]
+
+
+def test_a_version_1_bundle_replays_for_good():
+    assert trtlab.replay(VERSION_1).reproduced
+
+
+@pytest.mark.parametrize(("node", "status"), [("Identity(x)", "fixed"), ("Det(x)", "fails differently")])
+def test_the_other_verdicts(node, status, tmp_path, older_python):
+    model = text_model(f"g (float[2,2] x) => (float[?,?] y) {{ y = {node} }}")
+    path = rewritten(tmp_path / "b.zip", {"model.onnx": model.SerializeToString()}, fix_checksums=True)
+    assert trtlab.replay(path).status == status
+    assert repro(path, older_python).returncode == (status != "fixed")
+
+
+@posix
+def test_a_bundle_never_brings_its_plugin(tmp_path):
+    trtlab.report(trtlab.load(troubled(SEGFAULT), plugins=PLUGIN), tmp_path / "bug.zip")
+    assert trtlab.replay(tmp_path / "bug.zip").status == "cannot be tried here"
+
+
+def test_a_simulated_fault_is_reported(tmp_path):
+    trtlab.report(trtlab.load(trtlab.example("encoder"), precision="fp16"), tmp_path / "bug.zip")
+    assert trtlab.replay(tmp_path / "bug.zip").findings[0].evidence == "simulated"
+
+
+def escaping_model():
+    model = text_model("g (float[2,2] x) => (float[2,2] y) { y = Add(x, w) }")
+    weight = model.graph.initializer.add(name="w", data_type=1, dims=[2, 2], data_location=1)
+    weight.external_data.add(key="location", value="../outside.bin")
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("files", "fix", "words"),
+    [
+        ({"../up.txt": b""}, False, "leaves the bundle"),
+        ({"C:\\up.txt": b""}, False, "leaves the bundle"),
+        ({"model.onnx": b"other"}, False, "checksum is wrong"),
+        ({"model.onnx.data": b"unlisted"}, False, "checksum is wrong"),
+        ({"manifest.json": b'{"format_version": 2}'}, False, "format version 2"),
+        ({"model.onnx": escaping_model()}, True, "outside the bundle"),
+        ({"padding": bytes(200_000)}, True, "more than the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_bundle_is_refused(files, fix, words, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundle, "SIZE_LIMIT", 150_000)
+    run = cli("replay", rewritten(tmp_path / "b.zip", files, fix))
+    assert run.status == 2 and words in run.err

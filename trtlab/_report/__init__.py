@@ -1,0 +1,1 @@
+"""Bug reports that a stranger can replay."""

@@ -1,0 +1,91 @@
+"""Shows the failure in manifest.json, with nothing but NumPy, Polygraphy and TensorRT.
+
+    python repro.py [PLUGIN_LIBRARY ...]
+
+It exits with 1 while the bug is there, 0 when it is gone, and 2 if it cannot be tried on this machine.
+"""
+
+import ctypes
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+
+os.chdir(os.path.dirname(os.path.abspath(__file__)))
+with open("manifest.json", encoding="utf-8") as file:
+    MANIFEST = json.load(file)
+CASE, EXPECTED = MANIFEST["case"], MANIFEST["expected"]
+
+
+def build(trt: Any) -> Any:
+    from polygraphy.backend import trt as backend
+
+    for library in sys.argv[2:]:
+        ctypes.CDLL(library)
+    weakly_typed = hasattr(trt.BuilderFlag, "FP16") and trt.__name__ == "tensorrt"
+    # Without precision flags, the precision is in the types of a second file.
+    model = "model.typed.onnx" if not weakly_typed and os.path.exists("model.typed.onnx") else "model.onnx"
+    builder, network, parser = backend.network_from_onnx_path(model)
+    options = {"tf32": CASE["tf32"], "builder_optimization_level": CASE["optimization_level"]}
+    options.update({flag: True for flag in MANIFEST["weak_typing_flags"] if weakly_typed})
+    if CASE["workspace_bytes"]:
+        options["memory_pool_limits"] = {trt.MemoryPoolType.WORKSPACE: CASE["workspace_bytes"]}
+    profile = backend.Profile()
+    for name, corners in {**CASE["profile"], **CASE["shape_values"]}.items():
+        profile.add(name, *corners)
+    config = backend.CreateConfig(profiles=[profile], **options)
+    return backend.engine_bytes_from_network((builder, network, parser), config)
+
+
+def run(trt: Any, engine: Any) -> bool:
+    from polygraphy.backend import trt as backend
+
+    with backend.TrtRunner(backend.engine_from_bytes(engine)) as runner:
+        inputs, types = np.load("inputs.npz"), runner.get_input_metadata(use_numpy_dtypes=True)
+        outputs = runner.infer({name: inputs[name].astype(types[name].dtype) for name in types}, check_inputs=False)
+        right = True
+        for name, want in np.load("reference.npz").items() if EXPECTED["stage"] == "accuracy" else ():
+            got, want = outputs[name].astype(float), want.astype(float)
+            error = np.linalg.norm(got - want) / np.linalg.norm(want) if got.shape == want.shape else np.inf
+            print(f"{name}: relative error {error:.3g} against ONNX Runtime")
+            right = right and bool(error <= EXPECTED["tolerance"])
+    return right
+
+
+def attempt() -> int:
+    installed = [name for name in ("tensorrt", "tensorrt_rtx") if importlib.util.find_spec(name)]
+    needs_gpu = EXPECTED["stage"] in ("run", "accuracy")
+    try:
+        gpu = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        gpu = False
+    usable = [name for name in installed if gpu or name == "tensorrt_rtx"]
+    if not usable or (needs_gpu and not gpu):
+        print("This needs TensorRT" + (" and a GPU." if needs_gpu or installed else "."))
+        return 2
+    library = usable[-1] if "RTX" in MANIFEST["environment"]["TensorRT"] else usable[0]
+    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(library == "tensorrt_rtx"))
+    trt = importlib.import_module(library)
+    print(library, trt.__version__, flush=True)
+    engine = build(trt)
+    return int(needs_gpu and not run(trt, engine))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        sys.exit(attempt())
+    # In a process of its own, since the bug may be a crash or a hang.
+    try:
+        command = [sys.executable, "-u", os.path.basename(__file__), "--child", *sys.argv[1:]]
+        child = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=CASE["timeout"] + 30)
+        status, output = child.returncode, child.stdout.decode(errors="replace")
+    except subprocess.TimeoutExpired:
+        status, output = 1, "It did not finish in time."
+    foretold = EXPECTED["status"] == "foretold" and "not self-consistent" in output
+    status = 2 if status == 2 else int(bool(status) or foretold)
+    print(output, ("The bug is gone.", "The bug is there.", "It cannot be tried here.")[status], sep="\n")
+    sys.exit(status)
