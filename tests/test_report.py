@@ -1,5 +1,6 @@
 import getpass
 import json
+import re
 import subprocess
 import zipfile
 
@@ -57,7 +58,7 @@ def test_a_failing_case_replays_and_shows_without_trtlab(name, anonymize, tmp_pa
     case = load_case(name)
     trtlab.report(case, tmp_path / "bug.zip", anonymize=anonymize)
     packed = b"".join(contents(tmp_path / "bug.zip").values())
-    assert str(ROOT).encode() not in packed and b"trtlab-" not in packed.replace(b"trtlab-notebooks", b"")
+    assert str(ROOT).encode() not in packed and not re.search(rb"trtlab-[\w-]+/", packed)  # A scratch folder.
     if anonymize:
         assert leaks(case, tmp_path / "bug.zip") == []
         assert json.loads((tmp_path / "bug.names.json").read_text())
