@@ -20,3 +20,9 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(name: str, limit: int) -> str:
+    """On one line, and cut from the front, where names are most alike."""
+    name = "".join(char if char.isprintable() else " " for char in name)
+    return name if len(name) <= limit else f"\u2026{name[1 - limit :]}"

@@ -21,6 +21,13 @@ def _precision_flags(case: Case) -> list[str]:
     return [f"--{flag}" for flag in sorted(flags)]
 
 
+def trtexec_fp32_flags(nodes: Sequence[str]) -> list[str]:
+    if not nodes:
+        return []
+    layers = ",".join(f"{name}:fp32" for name in nodes)
+    return ["--precisionConstraints=obey", f"--layerPrecisions={layers}", f"--layerOutputTypes={layers}"]
+
+
 def trtexec_command(case: Case, model: str | None = None, extra: Sequence[str] = (), weakly_typed: bool = True) -> str:
     def shapes(entries: Mapping[str, Shape]) -> str:
         return ",".join(f"{name if ':' not in name else repr(name)}:{spell(shape)}" for name, shape in entries.items())
@@ -33,9 +40,7 @@ def trtexec_command(case: Case, model: str | None = None, extra: Sequence[str] =
         }:
             words.append(f"--shapes={shapes(run)}")
     words += _precision_flags(case) if weakly_typed else ()
-    if case.keep_fp32 and weakly_typed:
-        layers = ",".join(f"{name}:fp32" for name in sorted(case.keep_fp32))
-        words += ["--precisionConstraints=obey", f"--layerPrecisions={layers}", f"--layerOutputTypes={layers}"]
+    words += trtexec_fp32_flags(sorted(case.keep_fp32)) if weakly_typed else ()
     words += [] if options.tf32 else ["--noTF32"]
     words += [f"--memPoolSize=workspace:{options.workspace_bytes / 2**20:.10g}"] if options.workspace_bytes else []
     words += [] if options.optimization_level is None else [f"--builderOptimizationLevel={options.optimization_level}"]

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,10 @@ class Target:
     device: int = 0
     #: ``[USER@]HOST[:PORT]``, for a Python on another machine.
     host: str | None = None
+
+    @property
+    def interpreter(self) -> str:
+        return self.python or ("python3" if self.host else sys.executable)
 
     def __str__(self) -> str:
         place = f"ssh://{self.host}/{(self.python or '').removeprefix('/')}".rstrip("/") if self.host else self.python

@@ -10,7 +10,7 @@ from trtlab._case.ranges import axis_sizes
 from trtlab._compare.backends import Backend, Engine, Values
 from trtlab._compare.metrics import Difference, difference
 from trtlab._compare.outputs import random_tensors
-from trtlab._graph.types import UNKNOWN, evaluate
+from trtlab._graph.types import UNKNOWN
 from trtlab._graph.weights import Array
 from trtlab._runtime.trial import EngineFailed
 
@@ -46,9 +46,8 @@ def tensor_bytes(case: Case, names: Sequence[str]) -> dict[str, int]:
     """A size that depends on the data is taken to be the largest of the others."""
     sizes, known = axis_sizes(case.model, case.shapes), {}
     for name in names:
-        dims = case.model.types.get(name, UNKNOWN).dims
-        if dims is not None and None not in (shape := [evaluate(dim, sizes) for dim in dims]):
-            known[name] = 4 * math.prod(size or 0 for size in shape)
+        if (shape := case.model.types.get(name, UNKNOWN).shape_at(sizes)) is not None:
+            known[name] = 4 * math.prod(shape)
     largest = max([*known.values(), *(value.nbytes for value in case.inputs.values())], default=0)
     return {name: known.get(name, largest) for name in names}
 

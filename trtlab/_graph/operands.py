@@ -1,6 +1,8 @@
 """What kind of thing each operator does with its operands."""
 
-from onnx import NodeProto
+import re
+
+from onnx import NodeProto, defs
 
 from trtlab._graph.walk import operand
 
@@ -76,3 +78,9 @@ def shape_operands(node: NodeProto) -> list[str]:
 
 def constant_operands(node: NodeProto) -> list[str]:
     return [name for position in CONSTANT_OPERANDS.get(node.op_type, ()) if (name := operand(node, position))]
+
+
+def op_in_name(node: str) -> str:
+    """With no model to ask: exporters name a node after its operator."""
+    stem = re.match(r"[A-Za-z]*", node.rpartition("/")[2])
+    return stem[0] if stem and defs.has(stem[0]) else ""

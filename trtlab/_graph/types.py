@@ -57,6 +57,11 @@ class TensorType:
     def is_integer(self) -> bool:
         return bool(self.element) and self.dtype.kind in "iu"
 
+    def shape_at(self, sizes: Mapping[str, int]) -> tuple[int, ...] | None:
+        """None unless the sizes of the named axes settle every dimension."""
+        shape = [None] if self.dims is None else [evaluate(dim, sizes) for dim in self.dims]
+        return None if None in shape else tuple(size or 0 for size in shape)
+
     def declare(self, name: str) -> ValueInfoProto:
         if self.container:
             return ValueInfoProto(name=name, type=onnx.TypeProto.FromString(self.container))

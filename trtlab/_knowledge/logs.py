@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from onnx import defs
-
 from trtlab._base.pasted import clean_line
+from trtlab._graph.operands import op_in_name
 from trtlab._runtime import messages
 
 _LONGEST_LINE = 8000
@@ -138,7 +137,7 @@ class _Reader:
         named = [next(filter(None, groups)) for groups in _NAMED_NODE.findall(text)]
         nodes = tuple(dict.fromkeys(filter(str.strip, [*blamed, *named, self._node])))
         stated = re.search(r"and operator: (\w+)", text)
-        op = stated[1] if stated else self._op or next(filter(None, map(_op_in_name, nodes)), "")
+        op = stated[1] if stated else self._op or next(filter(None, map(op_in_name, nodes)), "")
         self._seen[key] = Message(text, level, self.log.lines, op, nodes, self._output)
 
     def _note_versions(self, line: str) -> None:
@@ -160,8 +159,3 @@ class _Reader:
             text = "Backtrace: " + " < ".join(dict.fromkeys(self._frames))
             self.log.messages.append(Message(text, "error", self._first_frame))
         return self.log
-
-
-def _op_in_name(node: str) -> str:
-    stem = re.match(r"[A-Za-z]*", node.rpartition("/")[2])
-    return stem[0] if stem and defs.has(stem[0]) else ""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trtlab._base.result import plot
 from trtlab._case.case import Case
+from trtlab._case.commands import trtexec_fp32_flags
 from trtlab._knowledge.findings import Evidence, Result, frame
 
 if TYPE_CHECKING:
@@ -47,11 +48,7 @@ class Tuning(Result):
     @property
     def trtexec_flags(self) -> str:
         """For a weakly typed build (TensorRT 8 and 10), which ignores Casts and must be told layer by layer."""
-        flags = [f"--{self.original.precision}"]
-        if self.kept_fp32:
-            layers = ",".join(f"{name}:fp32" for name in self.kept_fp32)
-            flags += ["--precisionConstraints=obey", f"--layerPrecisions={layers}", f"--layerOutputTypes={layers}"]
-        return shlex.join(flags)
+        return shlex.join([f"--{self.original.precision}", *trtexec_fp32_flags(self.kept_fp32)])
 
     def details(self) -> dict[str, Any]:
         names = ("kept_fp32", "minimal", "tolerance", "trials", "trtexec_flags")

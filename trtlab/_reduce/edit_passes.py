@@ -11,7 +11,7 @@ from trtlab._case.ranges import axis_sizes
 from trtlab._graph import bodies, cutting, editing, walk
 from trtlab._graph.model import Model, constant_tensor
 from trtlab._graph.operands import CONTROL_FLOW_OPS
-from trtlab._graph.types import UNKNOWN, TensorType, evaluate, quick_types
+from trtlab._graph.types import UNKNOWN, TensorType, quick_types
 from trtlab._reduce.cutter import Cutter
 from trtlab._reduce.problem import Problem
 
@@ -120,9 +120,8 @@ def _as_constant(case: Case, node: NodeProto) -> Iterator[Model]:
     if len(node.output) != 1 or node.output[0] in graph.producer or model.proto.functions:
         return
     kind = model.types.get(node.output[0], UNKNOWN)
-    sizes = [evaluate(dim, axis_sizes(model, case.shapes)) for dim in kind.dims or ()]
-    shape = [size for size in sizes if size is not None]
-    if kind.is_known and len(shape) == len(sizes) and np.prod(shape) <= _LARGEST_STAND_IN:
+    shape = kind.shape_at(axis_sizes(model, case.shapes))
+    if kind.is_known and shape is not None and np.prod(shape) <= _LARGEST_STAND_IN:
         proto = model.copy_proto()
         body, copy = editing.find_node(proto, node.name)
         value = np.ones(shape, kind.dtype) if kind.dtype.kind != "O" else np.full(shape, "", object)

@@ -1,7 +1,6 @@
 """What a target is, which stages it can run, and how to get the rest."""
 
 import shlex
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,8 +76,7 @@ def describe(target: Target, plugins: tuple[str, ...] = ()) -> TargetInfo:
 
 
 def _pip(target: Target, *requirements: str) -> str:
-    python = target.python or ("python3" if target.host else sys.executable)
-    return f"`{shlex.join([python, '-m', 'pip', 'install', *requirements])}`"
+    return f"`{shlex.join([target.interpreter, '-m', 'pip', 'install', *requirements])}`"
 
 
 def build_obstacle(target: Target, reason: str, problem: str, facts: dict[str, Any]) -> Obstacle:

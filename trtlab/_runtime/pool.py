@@ -1,7 +1,6 @@
 """Warm workers, kept between trials."""
 
 import atexit
-import sys
 import threading
 import time
 from collections import defaultdict
@@ -88,7 +87,7 @@ def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
 
 
 def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
-    python = target.python or ("python3" if target.host else sys.executable)
+    python = target.interpreter
     transcript = Transcript()
     try:
         worker = Worker(remote.ssh_command(target) if target.host else [python, "-c", LAUNCH])

@@ -20,7 +20,7 @@ class ConnectionLost(TrtlabError):
 def ssh_command(target: Target) -> list[str]:
     """The remote shell outlives the worker, to clean up and to turn a signal into a status that ssh's own is not."""
     host, _, port = (target.host or "").partition(":")
-    python = shlex.quote(target.python or "python3").replace("'~/", '"$HOME"\'/', 1)
+    python = shlex.quote(target.interpreter).replace("'~/", '"$HOME"\'/', 1)
     script = f'd=$(mktemp -d); TRTLAB_DATA="$d" {python} -c {shlex.quote(LAUNCH)}; s=$?; rm -rf "$d"; exit $s'
     options = ["-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=15", *(["-p", port] if port else [])]
     return [*shlex.split(os.environ.get("TRTLAB_SSH", "ssh")), *options, "--", host, f"sh -c {shlex.quote(script)}"]

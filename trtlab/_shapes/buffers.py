@@ -79,19 +79,14 @@ class Buffers:
         dtype = self._kind(name).dtype if self._kind(name).element else np.dtype(object)
         return ("float32", 4) if dtype == np.float64 else (dtype.name, dtype.itemsize)
 
-    def _by_formula(self, name: str, sizes: Mapping[str, int]) -> Shape | None:
-        dims = self._kind(name).dims
-        shape = [None] if dims is None else [evaluate(dim, sizes) for dim in dims]
-        return None if None in shape else tuple(size or 0 for size in shape)
-
     def _is_data_dependent(self, name: str) -> bool:
-        return name in self._after_selection and self._by_formula(name, self._sweep.corner(1)) is None
+        return name in self._after_selection and self._kind(name).shape_at(self._sweep.corner(1)) is None
 
     def _shape(self, name: str, sizes: Mapping[str, int]) -> Shape | None:
         case = self._sweep.case_at(sizes)
         if name in case.shapes:
             return case.shapes[name]
-        if (shape := self._by_formula(name, axis_sizes(case.model, case.shapes))) is not None:
+        if (shape := self._kind(name).shape_at(axis_sizes(case.model, case.shapes))) is not None:
             return shape
         if self._is_data_dependent(name):
             return self._at_most(name, case)

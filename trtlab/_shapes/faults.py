@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from trtlab._base.errors import listing
 from trtlab._case.case import Case
-from trtlab._case.ranges import axis_sizes
 from trtlab._knowledge.blame import match_complaint
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
@@ -63,7 +62,7 @@ def emptiness_findings(case: Case, sweep: Sweep | None) -> Iterator[Finding]:
     for trial, data, empty in emptiness.witnesses(case, found) if sweep else ():
         assert sweep
         found = [selection for selection in found if selection not in empty]
-        point = sweep.try_case(trial, {**sweep.corner(1), **axis_sizes(case.model, case.shapes)}, data)
+        point = sweep.try_case(trial, sweep.own_sizes, data)
         passed = "It ran there" + (
             " under ONNX Runtime, which says little of TensorRT." if point.evidence == "simulated" else "."
         )

@@ -35,6 +35,11 @@ class Sweep:
     def corner(self, at: int) -> dict[str, int]:
         return {axis: span[at] for axis, span in self.spans.items()}
 
+    @property
+    def own_sizes(self) -> dict[str, int]:
+        """The point at which the case itself runs."""
+        return {**self.corner(1), **axis_sizes(self.case.model, self.case.shapes)}
+
     def case_at(self, sizes: Mapping[str, int]) -> Case:
         case, axes = self.case, {axis: size for axis, size in sizes.items() if axis not in self._values}
         return case.at(shapes_at(case.model, case.shapes, axes), {name: (sizes[name],) for name in self._values})
@@ -67,8 +72,7 @@ class Sweep:
         return point
 
     def run(self) -> None:
-        own = {**self.corner(1), **axis_sizes(self.case.model, self.case.shapes)}
-        for sizes in (own, self.corner(1), self.corner(0)):
+        for sizes in (self.own_sizes, self.corner(1), self.corner(0)):
             self.at(sizes)
         base = self._base()
         for axis, (low, _, high) in self.spans.items():
@@ -135,8 +139,9 @@ class Sweep:
     @property
     def stated_points_pass(self) -> bool:
         """Whether the case passes at every size that the user named: its own, and the profile's min, opt and max."""
-        own = {**self.corner(1), **axis_sizes(self.case.model, self.case.shapes)}
-        return all(point is None or point.passed for point in map(self.at, (own, *map(self.corner, range(3)))))
+        return all(
+            point is None or point.passed for point in map(self.at, (self.own_sizes, *map(self.corner, range(3))))
+        )
 
     def is_ours(self, point: Point) -> bool:
         """Whether the point lies in a range that trtlab chose, so that the user never asked for it."""

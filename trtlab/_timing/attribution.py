@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from onnx import defs
-
 from trtlab._graph.index import Graph
 from trtlab._graph.model import Model
+from trtlab._graph.operands import op_in_name
 from trtlab._runtime.messages import FOREIGN_NODE
 from trtlab._runtime.worker.building import ONNX_LAYER
 from trtlab._timing import costs
@@ -97,19 +96,12 @@ def _block_nodes(name: str, graph: Graph, claimed: set[str], only: bool) -> tupl
     return tuple(node.name for node, made in inside if node.name not in claimed and not known.issuperset(made))
 
 
-def _op_of(node: str, graph: Graph | None) -> str:
-    if graph:
-        return str(graph.by_name[node].op_type)
-    stem = re.match(r"[A-Za-z]*", node.rpartition("/")[2])
-    return stem[0] if stem and defs.has(stem[0]) else ""
-
-
 def _layer(
     entry: Mapping[str, Any], time: LayerTime | None, nodes: tuple[str, ...], known: costs.FromModel | None
 ) -> Layer:
     name, layer_type = entry["Name"], str(entry.get("LayerType", ""))
     graph = known.model.graph if known else None
-    ops = [_op_of(node, graph) for node in nodes]
+    ops = [str(graph.by_name[node].op_type) if graph else op_in_name(node) for node in nodes]
     kind: Kind = "compute" if nodes else "other"
     if name.startswith("{ForeignNode"):
         kind = "opaque"

@@ -8,7 +8,7 @@ from typing import Any
 
 from trtlab._graph import walk
 from trtlab._graph.model import Model
-from trtlab._graph.types import UNKNOWN, evaluate
+from trtlab._graph.types import UNKNOWN
 
 Entry = Mapping[str, Any]
 #: By the words that the inspector uses: our name for the type, and its bytes.
@@ -85,12 +85,10 @@ class FromModel:
     model: Model
     sizes: Mapping[str, int]
 
-    def _shape(self, name: str) -> list[int]:
-        dims = self.model.types.get(name, UNKNOWN).dims
-        sizes = [None] if dims is None else [evaluate(dim, self.sizes) for dim in dims]
-        if None in sizes:
+    def _shape(self, name: str) -> tuple[int, ...]:
+        if (shape := self.model.types.get(name, UNKNOWN).shape_at(self.sizes)) is None:
             raise LookupError(name)
-        return [size or 0 for size in sizes]
+        return shape
 
     def flops(self, nodes: Sequence[str]) -> int | None:
         total, shape = 0, self._shape

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trtlab._base.errors import shortened
 from trtlab._graph import structure
 from trtlab._graph.index import Graph
 from trtlab._graph.model import Model
@@ -62,9 +63,9 @@ def drawing(model: Model, marks: Marks, around: Sequence[str]) -> str:
         boxes[at] = _Box(
             x,
             y,
-            _short(node.op_type, 22),
-            _short(node.name),
-            _short(mark.caption) if mark else "",
+            shortened(node.op_type, 22),
+            shortened(node.name, _CHARACTERS),
+            shortened(mark.caption, _CHARACTERS) if mark else "",
             mark.colour if mark else "#f3f4f6",
         )
     size = {
@@ -80,11 +81,6 @@ def drawing(model: Model, marks: Marks, around: Sequence[str]) -> str:
     # As an image, since notebook viewers strip inline SVG.
     encoded = base64.b64encode(svg.encode(errors="replace")).decode()
     return f'<div><img alt="graph" src="data:image/svg+xml;base64,{encoded}"></div>'
-
-
-def _short(text: str, limit: int = _CHARACTERS) -> str:
-    text = "".join(char if char.isprintable() else " " for char in text)
-    return text if len(text) <= limit else f"\u2026{text[1 - limit :]}"
 
 
 def _layout(graph: Graph, shown: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict[int, tuple[int, int]]:

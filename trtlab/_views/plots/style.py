@@ -8,6 +8,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from trtlab._base.errors import shortened
+
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072b2",
@@ -23,9 +25,8 @@ _DPI = 96
 
 
 def label(text: str, limit: int = 48) -> str:
-    """A user's name as plot text: cut from the front, where names are most alike, and never read as TeX."""
-    text = "".join(char if char.isprintable() else " " for char in text)
-    return (text if len(text) <= limit else f"\u2026{text[1 - limit :]}").replace("$", r"\$")
+    """A user's name as plot text, never read as TeX."""
+    return shortened(text, limit).replace("$", r"\$")
 
 
 def tidy(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
