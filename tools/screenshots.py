@@ -21,6 +21,7 @@ TOUR = [
     ("Precision", "Tune", "encoder"),
     ("Reduction", "Reduce", "vocoder"),
     ("Timing", "Profile", "vocoder"),
+    ("Report", "Write the report", "detector"),
 ]
 
 
