@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from trtlab._diagnose.matrix import Matrix as Matrix
     from trtlab._diagnose.matrix import matrix as matrix
     from trtlab._diagnose.reduce import reduce as reduce
+    from trtlab._fix.fix import fix as fix
+    from trtlab._fix.repair import Repair as Repair
     from trtlab._knowledge.findings import Finding as Finding
     from trtlab._precision.tune import tune_precision as tune_precision
     from trtlab._precision.tuning import Tuning as Tuning
@@ -49,6 +51,7 @@ _HOMES = {
     "Matrix": "_diagnose.matrix",
     "Profile": "_timing.profile",
     "Reduction": "_reduce.reduction",
+    "Repair": "_fix.repair",
     "Replay": "_report.replay",
     "Report": "_report.report",
     "ShapeReport": "_shapes.report",
@@ -62,6 +65,7 @@ _HOMES = {
     "example": "_base.shipped",
     "explain": "_diagnose.explain",
     "extract": "_reduce.extract",
+    "fix": "_fix.fix",
     "load": "_case.loading",
     "matrix": "_diagnose.matrix",
     "profile": "_timing.measure",

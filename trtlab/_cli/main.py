@@ -84,6 +84,21 @@ def extract(
     finish(trtlab.extract(case, output, start=start, end=end, around=around, depth=depth, prefix=prefix), as_json)
 
 
+@app.command()
+@with_case_options
+def fix(
+    settings: dict[str, Any],
+    model: Model,
+    output: Output,
+    allow: Annotated[
+        list[str] | None, typer.Option(help="A rewrite that may change the interface or the numbers, or all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Rewrite a model until it builds, proving each change against the original."""
+    finish(trtlab.fix(trtlab.load(model, **settings), output, allow=allow or ()), as_json)
+
+
 Tolerance = Annotated[float | None, typer.Option(help="The relative error that an output may have.")]
 Samples = Annotated[int | None, typer.Option(help="How many input samples to use.")]
 Simulate = Annotated[bool, typer.Option("--simulate", help="Simulate the rounding even where there is a GPU.")]

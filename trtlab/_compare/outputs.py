@@ -51,6 +51,9 @@ def _deciders(model: Model, other: Model, outputs: Collection[str]) -> list[Node
     graph, types = model.graph, model.quick_types
 
     def decides(node: NodeProto) -> bool:
+        if node.op_type == "Loop":
+            ranks = any(inner.op_type in _RANKING_OPS for inner in walk.nested([node]))
+            return ranks and types.get(node.output[-1], UNKNOWN).is_integer and other.graph.has_tensor(node.output[-1])
         if node.op_type not in _DECIDING_OPS or node.output[0] in graph.constants | graph.shape_derived:
             return False
         keeps_floats = node.op_type == "Cast" and types.get(node.output[0], UNKNOWN).is_float
@@ -75,7 +78,8 @@ def _near_ties(
     """An output is excused if each decision was right for what it saw, what it saw was close enough, and the
     reference gives the same output once it is told those decisions."""
     graph = reference.model.graph
-    seen = [name for node in deciders for name in node.input if name in graph.producer and name not in graph.constants]
+    read = (name for node in deciders for name in walk.reads(node))
+    seen = [name for name in read if name in graph.producer and name not in graph.constants]
     decided = [name for node in deciders for name in node.output if name]
     got = subject.values([*seen, *decided, *wrong], sample)
     told = reference.values([*seen, *wrong], sample, {name: got[name] for name in decided})
@@ -83,7 +87,7 @@ def _near_ties(
         return set()
     for node in deciders:
         known = {name: got[name] for name in (*seen, *decided) if name not in node.output}
-        alone = reference.values([*node.output, node.input[0]], sample, known)
+        alone = reference.values([*node.output, *walk.reads(node)[:1]], sample, known)
         if not _same_decision(node, got, alone):
             return set()
 

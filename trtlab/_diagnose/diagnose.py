@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 
 from trtlab._base import progress
@@ -17,6 +18,7 @@ from trtlab._diagnose.blockers import BlockerSearch
 from trtlab._diagnose.diagnosis import STAGES, Diagnosis, Stage
 from trtlab._diagnose.narrowing import at_working_sizes
 from trtlab._diagnose.omens import foretold_severity, omens
+from trtlab._diagnose.repairs import with_repairs
 from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._knowledge.blame import explain_complaint, match_complaint
 from trtlab._knowledge.catalog import rule
@@ -50,6 +52,7 @@ def diagnose(case: CaseLike) -> Diagnosis:
     with progress.shown():
         try:
             examination.run()
+            return with_repairs(examination.result())
         except KeyboardInterrupt as interrupt:
             examination.note_interrupt(interrupt)
         except ConnectionLost as loss:
@@ -57,16 +60,19 @@ def diagnose(case: CaseLike) -> Diagnosis:
     return examination.result()
 
 
-def examine(case: Case, thorough: bool) -> tuple[Diagnosis, list[Witness]]:
-    """A diagnosis, and where each error was seen. Unless ``thorough``, it ends at the first failure."""
-    examination = _Examination(case, thorough)
+def examine(case: Case, thorough: bool, enough: Collection[str] = ()) -> tuple[Diagnosis, list[Witness]]:
+    """A diagnosis, and where each error was seen.
+
+    It ends at the first failure unless it is ``thorough``, and also if that failure's rule is among ``enough``.
+    """
+    examination = _Examination(case, thorough, enough)
     examination.run()
     return examination.result(), examination.witnesses
 
 
 class _Examination:
-    def __init__(self, case: Case, thorough: bool) -> None:
-        self._thorough = thorough
+    def __init__(self, case: Case, thorough: bool, enough: Collection[str] = ()) -> None:
+        self._thorough, self._enough = thorough, enough
         self.witnesses: list[Witness] = []
         self._case = case
         self._target: TargetInfo | None = None
@@ -90,6 +96,8 @@ class _Examination:
             return
         outcome = self._try(target)
         self._note(outcome)
+        if any(match_complaint(found, target.library).rule.id in self._enough for found in outcome.complaints):
+            self._thorough = False
         self._findings += omens(self._case, outcome, target)
         if outcome.passed and target.cannot_run:
             self._why_not_run = str(target.cannot_run)

@@ -1,6 +1,7 @@
 """The result of a diagnosis."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from trtlab._case.case import Case
@@ -23,6 +24,8 @@ class Diagnosis(Result):
     stages: tuple[Stage, ...]
     #: What TensorRT logged about the whole model.
     log: str
+    #: For each rule of a finding that a rewrite covers, that rewrite's id. ``fix`` proves it.
+    repairs: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def stage(self) -> str | None:
@@ -36,4 +39,10 @@ class Diagnosis(Result):
 
     def details(self) -> dict[str, Any]:
         stages = [asdict(stage) for stage in self.stages]
-        return {"stage": self.stage, "not_run": self.not_run, "stages": stages, **self.case.to_dict()}
+        return {
+            "stage": self.stage,
+            "not_run": self.not_run,
+            "stages": stages,
+            "repairs": self.repairs,
+            **self.case.to_dict(),
+        }

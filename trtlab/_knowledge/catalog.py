@@ -44,6 +44,10 @@ class Rule:
     also: tuple[str, ...] = ()
     #: Whether it usually follows from another error in the same log.
     symptom: bool = False
+    #: The ids of the rewrites that may mend it, in the order in which to try them.
+    repairs: tuple[str, ...] = ()
+    #: For a warning: whether the engine gives other numbers, so that a rewrite with a cost is worth offering.
+    changes_numbers: bool = False
 
     def finding(
         self,

@@ -21,6 +21,7 @@ _PAGES = {
     "_timing": "timing",
     "_shapes": "shapes",
     "_report": "report",
+    "_fix": "repair",
 }
 
 

@@ -14,6 +14,7 @@ from trtlab._widgets.tabs.comparison import ComparisonPanel, PrecisionPanel
 from trtlab._widgets.tabs.diagnosis import DiagnosisPanel
 from trtlab._widgets.tabs.graph import GraphTab
 from trtlab._widgets.tabs.reduction import ReductionPanel
+from trtlab._widgets.tabs.repair import RepairPanel
 from trtlab._widgets.tabs.report import ReportPanel
 from trtlab._widgets.tabs.shapes import LogPanel, ShapesPanel
 from trtlab._widgets.tabs.timing import TimingPanel
@@ -25,6 +26,7 @@ _PANELS: tuple[type[Panel], ...] = (
     ComparisonPanel,
     PrecisionPanel,
     ReductionPanel,
+    RepairPanel,
     TimingPanel,
     ReportPanel,
 )

@@ -19,6 +19,7 @@ class DiagnosisPanel(Panel):
             f"Reduce {name}": functools.partial(self._reduce, name, observed) for name in observed[:3]
         }
         wanted = {
+            "Repair it": ("repair", result.repairs),
             "Sweep the shapes": ("shapes", result.case.profile and not result.stage),
             "Compare the layers": (
                 "layers",

@@ -1,0 +1,82 @@
+"""Each exact rewrite gives ONNX Runtime's own numbers, on seeded random shapes and attributes."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import ValueInfoProto
+from random_models import MAKERS, graph
+
+import trtlab
+from trtlab._rewrites.catalog import rewrites
+
+SEEDS = range(16)
+
+
+def run(model, feed):
+    model.graph.ClearField("value_info")
+    for value in model.graph.output:
+        value.CopyFrom(ValueInfoProto(name=value.name))
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+
+
+def rewritten(rewrite, model, feed):
+    return next(rewrites()[rewrite].propose(trtlab.load(model, inputs=feed), ["it"])).cases[0]
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_the_rewritten_model_gives_the_same_outputs(name):
+    for seed in SEEDS:
+        model, feed = MAKERS[name](np.random.default_rng(seed))
+        case = rewritten(name.split(":")[0], model, feed)
+        assert "it" not in case.model.graph.by_name, seed
+        for got, want in zip(run(case.to_onnx(), feed), run(model, feed), strict=True):
+            assert (got.shape, got.dtype) == (want.shape, want.dtype), seed
+            if want.dtype.kind == "f":
+                np.testing.assert_allclose(got, want, rtol=1e-4, atol=2e-5, err_msg=f"seed {seed}")
+            else:
+                np.testing.assert_array_equal(got, want, err_msg=f"seed {seed}")
+
+
+@pytest.mark.usefixtures("no_gpu")
+@pytest.mark.parametrize("name", MAKERS)
+def test_tensorrt_takes_what_the_repair_writes(name):
+    for seed in SEEDS[:2]:
+        model, feed = MAKERS[name](np.random.default_rng(seed))
+        result = trtlab.fix(trtlab.load(model, inputs=feed))
+        assert result.ok, result
+
+
+def test_every_exact_rewrite_has_a_generator():
+    # ONNX Runtime refuses operands of mixed types, so that rewrite is checked against NumPy below.
+    exact = {rewrite.id for rewrite in rewrites().values() if not rewrite.cost}
+    assert exact - {name.split(":")[0] for name in MAKERS} == {"match-types"}
+
+
+@pytest.mark.parametrize("seed", SEEDS[:8])
+def test_mixed_types_are_computed_in_the_wider(seed):
+    random = np.random.default_rng(seed)
+    dtypes = random.permutation([[np.int32, np.int64], [np.float16, np.float32]][seed % 2])
+    feed = {name: random.integers(-99, 99, 5).astype(dtype) for name, dtype in zip("ab", dtypes, strict=True)}
+    op, formula = [("Mul", np.multiply), ("Max", np.maximum), ("Concat<axis=0>", np.append)][seed % 3]
+    got = run(rewritten("match-types", *graph(f"[it] y = {op}(a, b)", feed)).to_onnx(), feed)[0]
+    np.testing.assert_array_equal(got, formula(feed["a"], feed["b"]), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "formula"),
+    [
+        ("Log1p(x)", np.log1p),
+        ("Expm1(x)", np.expm1),
+        ("CumProd(x, axis)", np.cumprod),
+        ("Mod(x, half)", lambda x: x % 0.5),
+    ],
+)
+def test_formulas_that_onnx_runtime_may_lack_agree_with_numpy(call, formula):
+    x = np.float32([0.9, -0.7, 1e-9, -1e-4, 0.049, 0.051, 3])
+    model, feed = graph(
+        f"[it] y = {call}", {"x": x}, {"axis": np.int64(0), "half": np.float32(0.5)}, outputs="float[7] y"
+    )
+    np.testing.assert_allclose(run(rewritten("by-formula", model, feed).to_onnx(), feed)[0], formula(x), rtol=1e-5)
