@@ -224,7 +224,7 @@ def added_zeros(random):
 def wildcard(random):
     shape = shape_of(random, 3, 4)
     target = pick(random, [0, -1], [-1, shape[-1]], [shape[0], 0, -1], [-1])
-    return graph("[it] y = Reshape(x, t)", {"x": floats(random, shape)}, {"t": target}, dynamic=True)
+    return graph("[it] y = Reshape(x, t)", {"x": floats(random, shape)}, {"t": target}, dynamic=random.random() < 0.5)
 
 
 @makes("free-the-batch")

@@ -1,10 +1,12 @@
 """Helpers that the tests share."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx.parser
 
 import trtlab
@@ -45,6 +47,9 @@ def load_case(name, **changes):
 
 
 def real_model(name):
+    """``TRTLAB_MODELS`` may name a folder that holds NAME.onnx, for a machine with no network."""
+    if "TRTLAB_MODELS" in os.environ:
+        return Path(os.environ["TRTLAB_MODELS"], f"{name}.onnx")
     from huggingface_hub import hf_hub_download
 
     return hf_hub_download(*REAL_MODELS[name])
@@ -67,3 +72,9 @@ def command(*arguments, **options):
     """Run trtlab in a process of its own."""
     line = [sys.executable, "-m", "trtlab", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+def piper_feed(length):
+    """With its noise off."""
+    phonemes = np.random.default_rng(length).integers(1, 130, (1, length))
+    return {"input": phonemes, "input_lengths": np.array([length]), "scales": np.float32([0, 1, 0])}

@@ -1,9 +1,12 @@
 import os
 import re
 
+import numpy as np
+import onnxruntime
 import pytest
 from make_data import vocoder
-from support import by_rule, real_model
+from support import by_rule, piper_feed, real_model
+from test_fix import run_files
 
 import trtlab
 
@@ -74,3 +77,19 @@ def test_pipers_anonymized_report_is_small_and_holds_nothing_of_it(tmp_path):
     case = trtlab.load(real_model("piper"))
     assert trtlab.report(case, tmp_path / "bug.zip", anonymize=True).path.stat().st_size < 200_000
     assert leaks(case, tmp_path / "bug.zip") == []
+
+
+def test_quantized_minilm_builds_with_its_error_shown():
+    result = trtlab.fix(real_model("minilm-quantized"), allow="dequantize")
+    assert result.ok and [change.rewrite for change in result.applied] == ["fold-dequantize", "dequantize"]
+    assert f"{result.applied[1].match.relative_error:.2g}" in str(result)
+
+
+def test_piper_becomes_two_engines_that_match_it(tmp_path):
+    result = trtlab.fix(real_model("piper"), tmp_path / "piper.onnx", allow="split")
+    assert result.ok and [change.rewrite for change in result.applied] == ["dense-masks", "split", "drop-added-zeros"]
+    original = onnxruntime.InferenceSession(real_model("piper"))
+    for length in (5, 23, 64):
+        feed = piper_feed(length)
+        want, got = original.run(None, feed)[0], run_files(result, feed)["output"]
+        assert got.shape == want.shape and np.linalg.norm(got - want) < 1e-4 * np.linalg.norm(want)

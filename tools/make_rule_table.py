@@ -1,8 +1,9 @@
-"""Write docs/rules.md from the rules' own data."""
+"""Write docs/rules.md from the rules' and the rewrites' own data."""
 
 from pathlib import Path
 
 from trtlab._knowledge.catalog import rules
+from trtlab._rewrites.catalog import rewrites
 
 PAGE = Path(__file__).parent.parent / "docs" / "rules.md"
 HEAD = """# Rules
@@ -12,6 +13,12 @@ Each finding has one of these ids, which are stable. `make data` writes this pag
 | Rule | Usual severity | What it means | What to do |
 |---|---|---|---|
 """
+REWRITES = """
+## Rewrites
+
+| Rewrite | What it does | Cost |
+|---|---|---|
+"""
 
 
 def table():
@@ -19,7 +26,9 @@ def table():
         texts = (f"`{rule.id}`", rule.severity, rule.title, rule.advice)
         return " | ".join(text.replace("{op}", "OP").replace("|", r"\|") for text in texts)
 
-    return HEAD + "".join(f"| {cells(rule)} |\n" for _, rule in sorted(rules().items()))
+    ordered = sorted(rewrites().values(), key=lambda rewrite: bool(rewrite.cost))
+    changes = "".join(f"| `{each.id}` | {each.title} | {each.cost or 'Exact'} |\n" for each in ordered)
+    return HEAD + "".join(f"| {cells(rule)} |\n" for _, rule in sorted(rules().items())) + REWRITES + changes
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ TOUR = [
     ("Layers", "Compare", "encoder"),
     ("Precision", "Tune", "encoder"),
     ("Reduction", "Reduce", "vocoder"),
+    ("Repair", "Repair", "speech"),
     ("Timing", "Profile", "vocoder"),
     ("Report", "Write the report", "detector"),
 ]
