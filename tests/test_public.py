@@ -6,8 +6,8 @@ import trtlab
 
 def test_the_public_names():
     assert " ".join(trtlab.__all__) == (
-        "Case Comparison Diagnosis Explanation Extraction Finding InputError Matrix Profile Reduction Repair Replay Report ShapeReport TrtlabError Tuning "
-        "Workbench check_answer compare diagnose doctor example explain extract fix load matrix profile reduce replay report sweep_shapes tune_precision"
+        "Batch Case Comparison Diagnosis Explanation Extraction Finding InputError Matrix Profile Reduction Repair Replay Report ShapeReport TrtlabError Tuning "
+        "Workbench check_answer compare diagnose diagnose_many doctor example explain extract fix load matrix profile reduce replay report sweep_shapes tune_precision"
     )
     assert all(getattr(trtlab, name).__name__ == name for name in trtlab.__all__)
 

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from trtlab._base.errors import InputError as InputError
     from trtlab._base.errors import TrtlabError as TrtlabError
     from trtlab._base.shipped import example as example
+    from trtlab._batch.batch import Batch as Batch
+    from trtlab._batch.diagnose_many import diagnose_many as diagnose_many
     from trtlab._case.case import Case as Case
     from trtlab._case.loading import load as load
     from trtlab._compare.compare import compare as compare
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Batch": "_batch.batch",
     "Case": "_case.case",
     "Comparison": "_compare.comparison",
     "Diagnosis": "_diagnose.diagnosis",
@@ -61,6 +64,7 @@ _HOMES = {
     "check_answer": "_diagnose.exercises",
     "compare": "_compare.compare",
     "diagnose": "_diagnose.diagnose",
+    "diagnose_many": "_batch.diagnose_many",
     "doctor": "_diagnose.doctor",
     "example": "_base.shipped",
     "explain": "_diagnose.explain",

@@ -3,8 +3,9 @@
 import shutil
 from pathlib import Path
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import replacing
+from trtlab._base.wording import listing
 
 
 def shipped_folder(name: str) -> Path:

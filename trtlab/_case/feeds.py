@@ -15,8 +15,9 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike, existing_file, read_text
+from trtlab._base.wording import listing
 from trtlab._case.spelling import Shape, match_inputs, spell
 from trtlab._graph.model import Model
 from trtlab._graph.types import TensorType

@@ -76,7 +76,9 @@ def _from_trtexec(text: str) -> Imported:
         raise InputError("The trtexec command has no --onnx=MODEL.")
     arguments: dict[str, Any] = {key: flags[flag][-1] for flag, key in _TRTEXEC_FLAGS.items() if flag in flags}
     arguments["tf32"] = "notf32" not in flags
-    if precision := next((name for name in ("fp16", "bf16", "best", "int8", "fp8") if name in flags), None):
+    if "stronglytyped" in flags:  # trtexec then ignores its precision flags.
+        arguments["strongly_typed"] = True
+    elif precision := next((name for name in ("fp16", "bf16", "best", "int8", "fp8") if name in flags), None):
         arguments["precision"] = "fp16" if precision == "best" else precision
     if pool := re.search(r"workspace:([\w.]+)", ",".join(flags.get("mempoolsize", ())), re.IGNORECASE):
         arguments["workspace"] = pool[1]
@@ -90,7 +92,9 @@ def _from_trtexec(text: str) -> Imported:
 
     def for_model(model: Model) -> dict[str, Any]:
         pinned = [re.escape(name).replace(r"\*", ".*") for name, _, kind in layers if kind.lower() == "fp32"]
-        kept = [node for node in model.graph.by_name if any(re.fullmatch(pattern, node) for pattern in pinned)]
+        exempt = {name for name, _, kind in layers if kind.lower() != "fp32"}  # An exact name beats a wildcard.
+        nodes = (node for node in model.graph.by_name if node not in exempt)
+        kept = [node for node in nodes if any(re.fullmatch(pattern, node) for pattern in pinned)]
         return arguments | ({"keep_fp32": kept} if kept else {})
 
     return Imported(Path(flags["onnx"][-1]), for_model)

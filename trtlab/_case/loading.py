@@ -8,8 +8,9 @@ from typing import Any
 
 import onnx
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike, existing_file
+from trtlab._base.wording import listing
 from trtlab._case import ranges, usage
 from trtlab._case.case import Case
 from trtlab._case.feeds import Feed, InputsLike, read_samples
@@ -44,6 +45,7 @@ def load(
     target: PathLike | Target | None = None,
     plugins: PathLike | Sequence[PathLike] | None = None,
     tf32: bool | None = None,
+    strongly_typed: bool | None = None,
     workspace: int | str | None = None,
     optimization_level: int | None = None,
     timeout: float | None = None,
@@ -64,6 +66,7 @@ def load(
         target: ``LIBRARY[:DEVICE][@PYTHON]``, such as "rtx" or "tensorrt@/opt/trt8/bin/python".
         plugins: Plugin libraries, or Python files that register plugins.
         tf32: Allow TF32 in the FP32 parts of the engine.
+        strongly_typed: In TensorRT 10, take the precision from the graph's types, as 11 and RTX always do.
         workspace: The builder's workspace, as "4G" or a number of MiB.
         optimization_level: The builder's, 0 to 5.
         timeout: Seconds for one trial.
@@ -94,6 +97,7 @@ def arguments_of(case: Case) -> dict[str, Any]:
         "target": case.target,
         "plugins": case.options.plugins,
         "tf32": case.options.tf32 and case.precision != "tf32",
+        "strongly_typed": case.options.strongly_typed,
         "workspace": workspace and f"{workspace}B",
         "timeout": case.options.timeout,
     }
@@ -230,5 +234,6 @@ def _options(arguments: Mapping[str, Any], precision: str) -> Options:
         plugins=tuple(
             os.fspath(file) if remote else str(existing_file(file, "a plugin library").absolute()) for file in files
         ),
+        strongly_typed=bool(arguments.get("strongly_typed")),
         timeout=arguments.get("timeout", DEFAULT_TIMEOUT),
     )

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
+from trtlab._base.wording import listing
 
 #: "int8" and "fp8" say that the graph's own Q/DQ nodes decide.
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
@@ -15,6 +16,7 @@ class Options:
     workspace_bytes: int | None = None
     optimization_level: int | None = None
     plugins: tuple[str, ...] = ()
+    strongly_typed: bool = False
     #: Seconds for one trial, from parsing to running.
     timeout: float = DEFAULT_TIMEOUT
 

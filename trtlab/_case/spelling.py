@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
+from trtlab._base.wording import listing
 
 Shape = tuple[int, ...]
 #: ``{"images": (1, 3, 640, 640)}``, ``"images:1x3x640x640"``, or several such strings.

@@ -29,6 +29,7 @@ class StoredCase(pydantic.BaseModel):
     workspace_bytes: int | None
     optimization_level: int | None
     timeout: float
+    strongly_typed: bool = False
 
     @classmethod
     def of(cls, case: Case) -> "StoredCase":
@@ -43,12 +44,15 @@ class StoredCase(pydantic.BaseModel):
             tf32=options.tf32,
             workspace_bytes=options.workspace_bytes,
             optimization_level=options.optimization_level,
+            strongly_typed=options.strongly_typed,
             timeout=min(options.timeout, 1e9),
         )
 
     def arguments(self) -> dict[str, Any]:
         """As arguments of ``load``, less those at their defaults."""
-        plain = self.model_dump(include={"shapes", "profile", "shape_values", "precision", "keep_fp32"})
+        plain = self.model_dump(
+            include={"shapes", "profile", "shape_values", "precision", "keep_fp32", "strongly_typed"}
+        )
         plain["tf32"] = self.tf32 and self.precision != "tf32"
         plain["workspace"] = self.workspace_bytes and f"{self.workspace_bytes}B"
         plain["timeout"] = self.timeout != DEFAULT_TIMEOUT and self.timeout

@@ -32,6 +32,7 @@ _CASE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "target": (str | None, "--target", TARGET_HELP),
     "plugins": (_Texts, "--plugins", "A plugin library, or a Python file that registers plugins."),
     "tf32": (bool | None, "--tf32/--no-tf32", "Allow TF32 in the FP32 parts of the engine."),
+    "strongly_typed": (bool | None, "--strongly-typed --stronglyTyped", "In TensorRT 10, obey the graph's types."),
     "workspace": (str | None, "--workspace", "The builder's workspace: 512M, 4G."),
     "optimization_level": (int | None, "--optimization-level", "The builder's, 0 to 5."),
     "timeout": (float | None, "--timeout", "Seconds for one trial (default 1800)."),

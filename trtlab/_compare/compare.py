@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, TrtlabError, counted, listing
+from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.files import PathLike
+from trtlab._base.wording import counted, listing
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._case.spelling import parse_bytes

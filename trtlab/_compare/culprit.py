@@ -7,7 +7,8 @@ import ml_dtypes
 from onnx import helper
 
 from trtlab._base import progress
-from trtlab._base.errors import TrtlabError, listing
+from trtlab._base.errors import TrtlabError
+from trtlab._base.wording import listing
 from trtlab._compare.backends import Backend, Engine, Reference, Simulation, narrow_format
 from trtlab._compare.failure import WrongOutput
 from trtlab._compare.metrics import Difference, difference

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._graph import precision
 from trtlab._graph.operands import QDQ_OPS

@@ -13,7 +13,7 @@ from dataclasses import replace
 from onnx import TensorProto
 
 from trtlab._base import progress
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._case.case import Case
 from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._graph import bodies, cutting, walk, weights

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._compare.weights import precision_notes
 from trtlab._graph import editing

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.shipped import example
+from trtlab._base.wording import listing
 from trtlab._case.loading import load
 from trtlab._compare.compare import compare
 from trtlab._diagnose.diagnose import diagnose

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import IO, Any, BinaryIO
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, counted
+from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike, encoding_of, existing_file
+from trtlab._base.wording import counted
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._graph.model import Model

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, TrtlabError, listing
+from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.files import PathLike
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._compare.backends import Simulation, narrow_format

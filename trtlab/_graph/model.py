@@ -76,12 +76,17 @@ class Model:
         tensors = (tensor for _, tensor in walk.named_tensors(self.proto) if weights.is_external(tensor))
         return tuple(sorted({weights.extent_of(tensor).file for tensor in tensors}))
 
+    @property
+    def own_files(self) -> list[Path]:
+        """The user's data files, without our scratch files."""
+        return [file for file in self.data_files if file.parent != scratch_folder()]
+
     @cached_property
     def digest(self) -> str:
         """Equal for equal models, in any process. Scratch files are named after their content; users' are dated."""
         digest = hashlib.sha256(self.serialized.replace(scratch_folder().name.encode(), b""))
-        for file in self.data_files:
-            if file.parent != scratch_folder() and file.is_file():
+        for file in self.own_files:
+            if file.is_file():
                 digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
         return digest.hexdigest()
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, TrtlabError, counted
+from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.files import PathLike
+from trtlab._base.wording import counted
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._compare.backends import Backend, Engine, Reference, Simulation, backend_for, sample_feeds

@@ -1,11 +1,11 @@
 """The result of tuning a model's precision."""
 
-import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trtlab._base.result import plot
+from trtlab._base.wording import command_line
 from trtlab._case.case import Case
 from trtlab._case.commands import trtexec_fp32_flags
 from trtlab._knowledge.findings import Evidence, Result, frame
@@ -48,7 +48,7 @@ class Tuning(Result):
     @property
     def trtexec_flags(self) -> str:
         """For a weakly typed build (TensorRT 8 and 10), which ignores Casts and must be told layer by layer."""
-        return shlex.join([f"--{self.original.precision}", *trtexec_fp32_flags(self.kept_fp32)])
+        return command_line([f"--{self.original.precision}", *trtexec_fp32_flags(self.kept_fp32)])
 
     def details(self) -> dict[str, Any]:
         names = ("kept_fp32", "minimal", "tolerance", "trials", "trtexec_flags")

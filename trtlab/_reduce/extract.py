@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._graph import structure

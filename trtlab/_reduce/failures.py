@@ -2,9 +2,6 @@
 
 import os
 import re
-import shlex
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from trtlab._base.errors import InputError
+from trtlab._base.wording import command_line
 from trtlab._case.case import Case
 from trtlab._case.sidecar import inputs_path
 from trtlab._runtime import pool
@@ -96,7 +94,7 @@ class CommandFailure(Failure):
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
         with tempfile.TemporaryDirectory(prefix="trtlab-") as folder:
             path = case.save(Path(folder) / "candidate.onnx")
-            quoted = subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(str(path))
+            quoted = command_line([str(path)])
             line = self.command.replace("{}", quoted) if "{}" in self.command else f"{self.command} {quoted}"
             environment = {**os.environ, "TRTLAB_MODEL": str(path), "TRTLAB_INPUTS": str(inputs_path(path))}
             status = run_shell(line, environment, case.options.timeout)

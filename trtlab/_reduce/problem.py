@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trtlab._base import progress
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._case.case import Case
 from trtlab._graph import editing
 from trtlab._graph.index import Graph

@@ -48,6 +48,10 @@ class Manifest(pydantic.BaseModel):
     needs_plugins: bool
     #: The builder flags that give the precision in TensorRT 8 and 10.
     weak_typing_flags: list[str]
+    #: With those flags, the nodes whose layers are told to stay in FP32.
+    fp32_nodes: list[str] = []
+    #: Whether TensorRT 10 is to be strongly typed instead.
+    strong_typing: bool = False
     #: The SHA-256 of every other file.
     files: dict[str, str]
 

@@ -13,6 +13,7 @@ from trtlab._base.errors import TrtlabError
 from trtlab._base.files import PathLike, replacing, write_whole
 from trtlab._base.result import views
 from trtlab._case.case import Case
+from trtlab._case.flags import pinned_nodes, wants_strong_typing, weak_flags
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._case.stored import StoredCase, npz_bytes
 from trtlab._compare.backends import Reference
@@ -30,7 +31,7 @@ from trtlab._report.bundle import Expected, Manifest
 from trtlab._report.expectation import environment
 from trtlab._report.replay import replay
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.trial import attempt, target_of, weak_flags
+from trtlab._runtime.trial import attempt, target_of
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -185,6 +186,8 @@ def _pack(
         anonymized=anonymized,
         needs_plugins=bool(case.options.plugins),
         weak_typing_flags=weak_flags(case),
+        fp32_nodes=pinned_nodes(case),
+        strong_typing=wants_strong_typing(case),
         files={},
     )
     with tempfile.TemporaryDirectory(prefix="trtlab-") as name, replacing(path) as partial:

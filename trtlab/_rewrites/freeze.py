@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from onnx import numpy_helper
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._graph.operands import SHAPE_ARITHMETIC_OPS, constant_operands, shape_operands
 from trtlab._graph.weights import Array

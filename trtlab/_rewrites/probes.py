@@ -17,7 +17,7 @@ from trtlab._runtime.reference import Feed, ReferenceFailed, reference
 #: A float input this small is a setting, such as a speed or a threshold, and keeps its value.
 _SETTING_SIZE = 8
 #: Generated floats lie in [0, 1). These also go below 0, and far enough to pass thresholds.
-_SPREADS = (1.0, 8.0, 64.0)
+_SPREADS = (1.0, 1.0, 8.0, 64.0)
 _MOST_SAMPLES = 8
 _MOST_AXES = 3
 
@@ -40,7 +40,7 @@ def probes(case: Case) -> list[Probe]:
             for name, value in drawn.items()
             if _is_data(case, name, value)
         }
-        found.append(Probe({**drawn, **data}, usual=False))
+        found.append(Probe({**drawn, **data}, usual=spread <= 1))
     distinct = {tuple((value.shape, value.tobytes()) for value in probe.feed.values()): probe for probe in found[::-1]}
     return [probe for probe in found if any(probe is kept for kept in distinct.values())]
 

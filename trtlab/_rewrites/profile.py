@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.ranges import input_axes
 from trtlab._case.spelling import Range, Shape

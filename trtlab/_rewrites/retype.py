@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._graph import walk, weights
 from trtlab._rewrites.editor import Declined

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from onnx import NodeProto
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case import usage
 from trtlab._case.case import Case
 from trtlab._case.spelling import Range

@@ -1,4 +1,4 @@
-"""Verdicts of trials, kept between runs by content, target and options.
+"""Verdicts of trials and of batches, kept between runs by content, target and options.
 
 SQLite makes it safe for several processes and against a kill in mid-write. The cache is only ever a short cut, so
 when it cannot be read or written, the work goes on without it.
@@ -15,8 +15,8 @@ from trtlab._base.files import own_folder
 from trtlab._case.case import Case
 from trtlab._runtime.capabilities import TargetInfo
 
-#: About 20 MB. The oldest go first.
-MAX_ENTRIES = 200_000
+#: Past this, the oldest entries go.
+MAX_BYTES = 64 << 20
 
 
 def cache_file() -> Path:
@@ -62,9 +62,16 @@ class TrialCache:
 
     def put(self, key: str, verdict: str) -> None:
         self._execute("INSERT OR REPLACE INTO trials VALUES (?, ?)", _short(key), verdict)
+        # SQLite uses freed pages again, so the file stays at about this size.
+        if self._used_bytes() > MAX_BYTES:
+            self._execute("DELETE FROM trials WHERE rowid <= (SELECT (MIN(rowid) + MAX(rowid)) / 2 FROM trials)")
+
+    def _used_bytes(self) -> int:
+        tables = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        rows = self._execute(f"SELECT (page_count - freelist_count) * page_size FROM {tables}")
+        return int(str(rows[0][0])) if rows else 0
 
     def close(self) -> None:
-        self._execute("DELETE FROM trials WHERE rowid <= (SELECT MAX(rowid) FROM trials) - ?", MAX_ENTRIES)
         if self._database:
             self._database.close()
         self._database = None

@@ -1,9 +1,11 @@
 """What a target is, which stages it can run, and how to get the rest."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
+from trtlab._base.wording import command_line
+from trtlab._case.case import Case
+from trtlab._case.flags import wants_strong_typing
 from trtlab._case.target import Target
 from trtlab._runtime import pool
 
@@ -39,6 +41,10 @@ class TargetInfo:
     @property
     def weakly_typed(self) -> bool:
         return bool(self.facts.get("weakly_typed"))
+
+    def types_weakly(self, case: Case) -> bool:
+        """Whether this case's precision goes by builder flags here. TensorRT 10 can do it either way."""
+        return self.weakly_typed and not (self.facts.get("has_strong_typing") and wants_strong_typing(case))
 
     @property
     def name(self) -> str:
@@ -76,7 +82,7 @@ def describe(target: Target, plugins: tuple[str, ...] = ()) -> TargetInfo:
 
 
 def _pip(target: Target, *requirements: str) -> str:
-    return f"`{shlex.join([target.interpreter, '-m', 'pip', 'install', *requirements])}`"
+    return f"`{command_line([target.interpreter, '-m', 'pip', 'install', *requirements])}`"
 
 
 def build_obstacle(target: Target, reason: str, problem: str, facts: dict[str, Any]) -> Obstacle:

@@ -80,6 +80,8 @@ def describe_exit(status: int) -> str:
 def kill_group(process: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
+            if process.poll() is None:
+                subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True, check=False)
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)

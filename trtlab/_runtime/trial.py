@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 import ml_dtypes
-from onnx import TensorProto
 
-from trtlab._base.errors import TrtlabError
+from trtlab._base.errors import InputError, TrtlabError
 from trtlab._case.case import Case
-from trtlab._graph import precision, walk, weights
+from trtlab._case.flags import pinned_nodes, weak_flags
+from trtlab._graph import weights
 from trtlab._graph.model import Model
-from trtlab._graph.operands import QDQ_OPS
 from trtlab._graph.weights import Array
 from trtlab._runtime import capabilities, pool, remote
 from trtlab._runtime.capabilities import TargetInfo
@@ -87,22 +86,15 @@ def expect_pass(outcome: Outcome, result: Any = None) -> Any:
     return result
 
 
-def weak_flags(case: Case) -> list[str]:
-    """The builder flags with which a weakly typed library honours the case's precision and the graph's types."""
-    model = case.model
-    flags = precision.narrow_types(model) | ({case.precision} & precision.LOW_TYPES.keys())
-    if model.op_types & QDQ_OPS:
-        stored = {tensor.data_type for _, tensor in walk.named_tensors(model.proto)}
-        flags.add("fp8" if TensorProto.FLOAT8E4M3FN in stored else "int8")
-    return sorted(flags)
-
-
 class Session:
     def __init__(self, case: Case, worker: Worker) -> None:
         self._case = case
         self._worker = worker
         self._handle: int | None = None
-        self._weak = bool(worker.facts["weakly_typed"])
+        target = TargetInfo(case.target, worker.facts)
+        self._weak = target.types_weakly(case)
+        if self._weak and case.options.strongly_typed:
+            raise InputError(f"{target.name} has no strong typing, which came with TensorRT 10.")
 
     @property
     def usable(self) -> bool:
@@ -122,7 +114,7 @@ class Session:
             "profile": dict(case.profile),
             "shape_values": dict(case.shape_values),
             "flags": ["tf32"] * options.tf32 + (weak_flags(case) if self._weak else []),
-            "fp32_nodes": sorted({*case.keep_fp32, *precision.fp32_nodes(case.model)}) if self._weak else [],
+            "fp32_nodes": pinned_nodes(case) if self._weak else [],
             "workspace": options.workspace_bytes,
             "optimization_level": options.optimization_level,
             "unfused_debug": unfused_debug,
@@ -137,7 +129,9 @@ class Session:
     def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
         self.release()
         root = self._send_weights(model) if self._case.target.host else str(weights.data_root())
-        outcome, result = self.ask("build", "parse", model=model.serialized, data_root=root, settings=settings)
+        outcome, result = self.ask(
+            "build", "parse", model=model.serialized, data_root=root, strongly_typed=not self._weak, settings=settings
+        )
         self._handle = result["handle"] if outcome.passed else None
         return outcome
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trtlab._base.errors import InputError, TrtlabError, listing
+from trtlab._base.errors import InputError, TrtlabError
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.ranges import axis_sizes
 from trtlab._case.spelling import Shape, parse_bytes, spell

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._knowledge.blame import match_complaint
 from trtlab._knowledge.catalog import rule

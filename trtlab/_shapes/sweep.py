@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from trtlab._base import progress
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.ranges import Span, axis_sizes, axis_spans, input_axes, shapes_at
 from trtlab._knowledge.findings import Evidence

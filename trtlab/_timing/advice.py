@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trtlab._base.errors import counted, listing
+from trtlab._base.wording import counted, listing
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
 from trtlab._timing.records import Latency, Layer

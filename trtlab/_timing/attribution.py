@@ -10,7 +10,7 @@ from trtlab._graph.index import Graph
 from trtlab._graph.model import Model
 from trtlab._graph.operands import op_in_name
 from trtlab._runtime.messages import FOREIGN_NODE
-from trtlab._runtime.worker.building import ONNX_LAYER
+from trtlab._runtime.worker.building import nodes_in
 from trtlab._timing import costs
 from trtlab._timing.reading import numbered
 from trtlab._timing.records import Kind, Layer, LayerTime, Readings
@@ -62,7 +62,7 @@ def attribute(readings: Readings, model: Model | None, sizes: Mapping[str, int])
 
 def _named_nodes(entry: Mapping[str, Any], graph: Graph | None) -> tuple[str, ...]:
     name = entry["Name"]
-    found = ONNX_LAYER.findall(str(entry.get("Metadata") or ""))
+    found = nodes_in(str(entry.get("Metadata") or ""))
     if graph and not found and name in graph.by_name:
         return (name,)
     if not found and not _REFORMAT.match(name) and "ForeignNode" not in name:

@@ -11,10 +11,11 @@ import numpy as np
 import onnx
 
 from trtlab._base import progress
-from trtlab._base.errors import InputError, TrtlabError, listing
+from trtlab._base.errors import InputError, TrtlabError
 from trtlab._base.files import PathLike, existing_file
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
-from trtlab._case.commands import trtexec_command
+from trtlab._case.commands import trtexec_command, typing_note
 from trtlab._case.loading import CaseLike, as_case, build_case
 from trtlab._case.ranges import axis_sizes, axis_spans, shapes_at
 from trtlab._case.spelling import ShapesLike, parse_shapes
@@ -130,7 +131,7 @@ def _measure(case: Case, sweep: str | None, runs: int, seconds: float) -> Profil
     if sweep is not None and sweep not in spans:
         raise InputError(f"The model has no dynamic axis {sweep!r}. It has: {listing(spans) or 'none'}.")
     if obstacle := target_of(case).cannot_run:
-        command = trtexec_command(case, extra=_EXPORTS.split())
+        command = f"{trtexec_command(case, extra=_EXPORTS.split())}\n{typing_note(case)}".strip()
         raise TrtlabError(_elsewhere(f"{obstacle.reason}, so nothing can be timed here", command, case.model.name))
     target, scaling = require_target(case), None
     with session(case) as engine:

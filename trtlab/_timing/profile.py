@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike
 from trtlab._base.result import plot
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._knowledge.findings import Result, frame
 from trtlab._timing.records import Latency, Layer, Scaling

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.files import read_text
 from trtlab._base.pasted import clean_line
+from trtlab._base.wording import listing
 from trtlab._timing.records import Latency, LayerTime, Readings
 
 SIZE_LIMIT = 1 << 30

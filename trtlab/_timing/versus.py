@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
 from trtlab._base.result import plot
+from trtlab._base.wording import listing
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Result, frame
 from trtlab._timing.profile import Profile

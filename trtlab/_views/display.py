@@ -22,6 +22,7 @@ _PAGES = {
     "_shapes": "shapes",
     "_report": "report",
     "_fix": "repair",
+    "_batch": "batch",
 }
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trtlab._base.errors import shortened
+from trtlab._base.wording import shortened
 from trtlab._graph import structure
 from trtlab._graph.index import Graph
 from trtlab._graph.model import Model

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from trtlab._base.errors import listing
+from trtlab._base.wording import listing, printable
 from trtlab._knowledge.findings import Finding
 from trtlab._views.blocks import Badges, Block, Code, Facts, Findings, Page, Paragraph, Table, cell
 
@@ -21,11 +21,6 @@ _STYLES = {
     "warning": "yellow",
     "info": "",
 }
-
-
-def printable(text: str) -> str:
-    """A name from a file must not move the cursor or recolour the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
 def lines(page: Page) -> Iterator[Line]:

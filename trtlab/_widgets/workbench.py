@@ -5,7 +5,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from trtlab._base.errors import InputError, listing
+from trtlab._base.errors import InputError
+from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.loading import CaseLike, as_case
 from trtlab._widgets.controls import Controls

@@ -9,29 +9,66 @@ import ctypes
 import importlib.util
 import json
 import os
+import re
+import runpy
 import subprocess
 import sys
 from typing import Any
 
 import numpy as np
 
+PLUGINS = [os.path.abspath(path) for path in sys.argv[1:] if path != "--child"]
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
 with open("manifest.json", encoding="utf-8") as file:
     MANIFEST = json.load(file)
 CASE, EXPECTED = MANIFEST["case"], MANIFEST["expected"]
+#: TensorRT holds no reference to what a Python plugin registers.
+LOADED: Any = []
+
+
+def prepare(trt: Any, needs_gpu: bool) -> None:
+    """Whatever fails here is this machine's set-up, and not the bug."""
+    from polygraphy import cuda
+
+    for path in PLUGINS:
+        if path.endswith(".py"):
+            LOADED.append(runpy.run_path(path))
+        elif hasattr(ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL), "getCreators"):
+            trt.get_plugin_registry().load_library(path)
+    if needs_gpu:
+        # Polygraphy does not look where the CUDA 13 wheels put the runtime.
+        variable, folder = ("PATH", "bin/x86_64") if os.name == "nt" else ("LD_LIBRARY_PATH", "lib")
+        wheels = [os.path.join(root, "nvidia", "cu13", folder) for root in sys.path]
+        os.environ[variable] = os.pathsep.join([os.environ.get(variable, ""), *wheels])
+        cuda.wrapper()
+
+
+def keep_in_fp32(trt: Any, network: Any) -> bool:
+    kept = False
+    for layer in network:
+        named = re.findall(r"\[ONNX Layer: (.*?)(?: \| |\](?=[\x1e\x1f]|$))", getattr(layer, "metadata", ""))
+        outputs = [layer.get_output(at) for at in range(layer.num_outputs)]
+        floats = all(output.dtype == trt.float32 and not output.is_shape_tensor for output in outputs)
+        if floats and set(named or [layer.name, re.sub(r"_\d+$", "", layer.name)]) & set(MANIFEST["fp32_nodes"]):
+            layer.precision, kept = trt.float32, True
+            for at in range(layer.num_outputs):
+                layer.set_output_type(at, trt.float32)
+    return kept
 
 
 def build(trt: Any) -> Any:
     from polygraphy.backend import trt as backend
 
-    for library in sys.argv[2:]:
-        ctypes.CDLL(library)
-    weakly_typed = hasattr(trt.BuilderFlag, "FP16") and trt.__name__ == "tensorrt"
+    has_flags = hasattr(trt.BuilderFlag, "FP16") and trt.__name__ == "tensorrt"
+    strongly = has_flags and MANIFEST["strong_typing"] and hasattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")
+    weakly_typed = has_flags and not strongly
     # Without precision flags, the precision is in the types of a second file.
     model = "model.typed.onnx" if not weakly_typed and os.path.exists("model.typed.onnx") else "model.onnx"
-    builder, network, parser = backend.network_from_onnx_path(model)
+    builder, network, parser = backend.network_from_onnx_path(model, strongly_typed=strongly or None)
     options = {"tf32": CASE["tf32"], "builder_optimization_level": CASE["optimization_level"]}
     options.update({flag: True for flag in MANIFEST["weak_typing_flags"] if weakly_typed})
+    if weakly_typed and keep_in_fp32(trt, network):
+        options["precision_constraints"] = "obey"
     if CASE["workspace_bytes"]:
         options["memory_pool_limits"] = {trt.MemoryPoolType.WORKSPACE: CASE["workspace_bytes"]}
     profile = backend.Profile()
@@ -69,7 +106,12 @@ def attempt() -> int:
         return 2
     library = usable[-1] if "RTX" in MANIFEST["environment"]["TensorRT"] else usable[0]
     os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(library == "tensorrt_rtx"))
-    trt = importlib.import_module(library)
+    try:
+        trt = importlib.import_module(library)
+        prepare(trt, needs_gpu)
+    except Exception as error:
+        print(error)
+        return 2
     print(library, trt.__version__, flush=True)
     engine = build(trt)
     return int(needs_gpu and not run(trt, engine))
@@ -80,7 +122,7 @@ if __name__ == "__main__":
         sys.exit(attempt())
     # In a process of its own, since the bug may be a crash or a hang.
     try:
-        command = [sys.executable, "-u", os.path.basename(__file__), "--child", *sys.argv[1:]]
+        command = [sys.executable, "-u", os.path.basename(__file__), "--child", *PLUGINS]
         child = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=CASE["timeout"] + 30)
         status, output = child.returncode, child.stdout.decode(errors="replace")
     except subprocess.TimeoutExpired:

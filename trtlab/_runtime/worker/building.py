@@ -8,14 +8,17 @@ from typing import Any
 from .failure import Failure
 from .library import Library
 
-ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
+_ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
 
 
-def parse(library: Library, model: bytes, data_root: str) -> tuple[Any, Any, Any]:
+def parse(library: Library, model: bytes, data_root: str, strongly_typed: bool) -> tuple[Any, Any, Any]:
     """Polygraphy's loaders turn the parser's errors into text, and take no folder for the weights of bytes."""
     from polygraphy.backend.trt import create_network
 
-    builder, network = create_network()
+    # The other libraries are strongly typed whatever they are told.
+    builder, network = (
+        create_network(strongly_typed=True) if strongly_typed and library.weakly_typed else create_network()
+    )
     parser = library.trt.OnnxParser(network, library.logger)
     # Only the folder of this path matters.
     if parser.parse(model, data_root + "model.onnx") and not parser.num_errors:
@@ -78,8 +81,13 @@ def _add_profile(builder: Any, network: Any, config: Any, settings: dict[str, An
     config.add_optimization_profile(profile)
 
 
+def nodes_in(metadata: str) -> list[str]:
+    """From TensorRT 10 on, a node in a local function reads `INNER | CALLER (FUNCTION)`."""
+    return [name.partition(" | ")[0] for name in _ONNX_LAYER.findall(metadata)]
+
+
 def _nodes_of(layer: Any) -> list[str]:
-    return ONNX_LAYER.findall(getattr(layer, "metadata", "") or "")
+    return nodes_in(getattr(layer, "metadata", "") or "")
 
 
 def _unnamed_layers(network: Any) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import building
+from .failure import Failure
 from .library import Library
 from .timing import Bench
 from .wire import Opaque
@@ -19,6 +20,8 @@ _OPAQUE = {"BF16": ("bfloat16", "uint16"), "FP8": ("float8_e4m3fn", "uint8")}
 
 
 def _storage(kind: str) -> str:
+    if kind in ("INT4", "FP4", "E8M0"):
+        raise Failure(f"An input or output of type {kind} cannot be copied. Dequantize it inside the model")
     return _OPAQUE[kind][1] if kind in _OPAQUE else _DTYPES.get(kind, kind.lower())
 
 
@@ -38,10 +41,12 @@ class Engines:
     def warm_up(self) -> None:
         self._keeper = self._keeper or self._library.trt.Builder(self._library.logger)
 
-    def build(self, model: bytes, data_root: str, settings: dict[str, Any] | None) -> dict[str, Any]:
+    def build(
+        self, model: bytes, data_root: str, strongly_typed: bool, settings: dict[str, Any] | None
+    ) -> dict[str, Any]:
         """Parse, and build too if there are settings."""
         self._emit(stage="parse")
-        parsed = building.parse(self._library, model, data_root)
+        parsed = building.parse(self._library, model, data_root, strongly_typed)
         if settings is None:
             return {"handle": None}
         self._emit(stage="build")

@@ -25,6 +25,7 @@ class Library:
         self.has_unfused_debug = hasattr(trt.INetworkDefinition, "mark_unfused_tensors_as_debug_tensors")
         facts.update(
             weakly_typed=self.weakly_typed,
+            has_strong_typing=hasattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"),
             has_bf16=hasattr(trt.DataType, "BF16"),
             has_unfused_debug=self.has_unfused_debug,
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._case.case import Case
 from trtlab._case.sidecar import inputs_path, settings_path
 from trtlab._case.spelling import spell

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._compare.comparison import Comparison, TensorRow
 from trtlab._views.blocks import Badges, Block, Findings, Fold, Page, Paragraph, Table, Tone
 from trtlab._views.marks import Mark, Marks, finding_marks, heat

@@ -1,6 +1,6 @@
 """The pages of ``diagnose`` and ``doctor``."""
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._diagnose.diagnosis import Diagnosis
 from trtlab._diagnose.doctor import Checkup
 from trtlab._diagnose.explain import Explanation

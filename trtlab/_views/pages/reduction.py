@@ -1,6 +1,6 @@
 """The pages of ``reduce`` and ``extract``."""
 
-from trtlab._base.errors import counted, listing
+from trtlab._base.wording import counted, listing
 from trtlab._case.case import Case
 from trtlab._reduce.extract import Extraction
 from trtlab._reduce.reduction import Reduction

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from trtlab._base.errors import counted, listing
+from trtlab._base.wording import counted, listing
 from trtlab._fix.repair import Change, Repair
 from trtlab._views.blocks import Block, Code, Facts, Findings, Page, Paragraph
 from trtlab._views.marks import Marks, finding_marks, heat

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._case.commands import polygraphy_command, trtexec_command
 from trtlab._report.replay import Replay
 from trtlab._report.report import Report
@@ -64,7 +64,8 @@ def report_files(result: Report) -> dict[str, str]:
     case, finding = result.case, result.findings[0]
     case = case.with_options(plugins=tuple(Path(plugin).name for plugin in case.options.plugins))
     weak = bool(result.target and result.target.weakly_typed)
-    model = "model.typed.onnx" if case.narrows and not weak else "model.onnx"
+    by_flags = result.target and result.target.types_weakly(case)
+    model = "model.typed.onnx" if case.narrows and not by_flags else "model.onnx"
     commands = "\n".join(
         ["python repro.py", *(spell(case, model, weakly_typed=weak) for spell in (trtexec_command, polygraphy_command))]
     )

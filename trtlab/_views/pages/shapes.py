@@ -1,6 +1,6 @@
 """The page of ``sweep_shapes``."""
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._shapes.buffers import Buffer
 from trtlab._shapes.report import ShapeReport
 from trtlab._views.blocks import Block, Findings, Fold, Page, Paragraph, Table

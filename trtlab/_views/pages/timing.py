@@ -1,6 +1,6 @@
 """The pages of ``profile``."""
 
-from trtlab._base.errors import counted, listing
+from trtlab._base.wording import counted, listing
 from trtlab._timing.profile import Profile
 from trtlab._timing.records import Layer
 from trtlab._timing.versus import Versus

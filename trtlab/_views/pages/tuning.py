@@ -1,6 +1,6 @@
 """The page of ``tune_precision``."""
 
-from trtlab._base.errors import counted
+from trtlab._base.wording import counted
 from trtlab._precision.tuning import Tuning
 from trtlab._views.blocks import Block, Code, Findings, Page, Paragraph, Table
 from trtlab._views.marks import Marks, heat

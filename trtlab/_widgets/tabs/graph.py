@@ -4,7 +4,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from trtlab._base.errors import TrtlabError, counted
+from trtlab._base.errors import TrtlabError
+from trtlab._base.wording import counted
 from trtlab._graph.model import Model
 from trtlab._reduce.extract import check_names
 from trtlab._views.drawing import neighbourhood
