@@ -19,6 +19,7 @@ from trtlab._diagnose.diagnosis import STAGES, Diagnosis, Stage
 from trtlab._diagnose.narrowing import at_working_sizes
 from trtlab._diagnose.omens import foretold_severity, omens
 from trtlab._diagnose.repairs import with_repairs
+from trtlab._diagnose.sizes import SizeCheck
 from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._knowledge.blame import explain_complaint, match_complaint
 from trtlab._knowledge.catalog import rule
@@ -32,13 +33,9 @@ from trtlab._runtime.outcome import Interrupted, Outcome
 from trtlab._runtime.reference import ReferenceFailed
 from trtlab._runtime.remote import ConnectionLost
 from trtlab._runtime.trial import attempt, target_of
-from trtlab._shapes.emptiness import selections
 from trtlab._shapes.paths import path_findings, value_paths
-from trtlab._shapes.report import survey_shapes
 
 _NARROWED_TRIES = 3
-_SWEPT_WHEN_BLOCKED = 2000
-_SWEEP_SECONDS = 8
 #: No node is to blame for these, but fewer nodes may still show them.
 _BY_SIZE = ("killed", "out-of-memory")
 
@@ -94,6 +91,10 @@ class _Examination:
             self._why_not_run = str(problem)
             self._findings.append(rule("no-tensorrt").finding("observed", str(problem)))
             return
+        with contextlib.closing(SizeCheck(self._case, ahead=self._thorough and bool(target.cannot_run))) as sizes:
+            self._examine(target, sizes)
+
+    def _examine(self, target: TargetInfo, sizes: SizeCheck) -> None:
         outcome = self._try(target)
         self._note(outcome)
         if any(match_complaint(found, target.library).rule.id in self._enough for found in outcome.complaints):
@@ -112,7 +113,7 @@ class _Examination:
             self._search.run(outcome)
             self.witnesses += self._search.witnesses
         if self._thorough:
-            self._check_shapes(outcome, target)
+            self._check_shapes(outcome, target, sizes)
         for complaint in outcome.foretold:
             finding = explain_complaint(complaint, self._case.model, target)
             if foretold_severity(self._case) == "error":
@@ -123,30 +124,20 @@ class _Examination:
             if rule(witness.finding.rule).in_graph or witness.finding.rule in _BY_SIZE
         ]
 
-    def _check_shapes(self, outcome: Outcome, target: TargetInfo) -> None:
-        case = self._case
-        self._findings += path_findings(value_paths(case.model))
-        varies = any(span.min != span.max for span in (*case.profile.values(), *case.shape_values.values()))
-        # Behind a blocker, a large model's sizes can wait: the answer is wanted in seconds.
-        if (varies or selections(case.model)) and (
-            outcome.passed or len(case.model.graph.nodes) <= _SWEPT_WHEN_BLOCKED
-        ):
-            with contextlib.ExitStack() as stack:
-                found = survey_shapes(case, stack, outcome.passed and not target.cannot_run, _SWEEP_SECONDS)[1]
-            # What TensorRT has said of a node already needs no second opinion, but gains the witness.
-            told = {
-                node: finding.rule
-                for finding in self._findings
-                if finding.severity == "error"
-                for node in finding.nodes
-            }
-            fresh = (
-                f
-                for f in found
-                if f.rule != "not-swept"
-                and (f.severity != "error" or not f.nodes or told.get(f.nodes[0], f.rule) == f.rule)
-            )
-            self._findings[:0] = fresh
+    def _check_shapes(self, outcome: Outcome, target: TargetInfo, sizes: SizeCheck) -> None:
+        self._findings += path_findings(value_paths(self._case.model))
+        found = sizes.findings(self._case, outcome.passed, on_engine=outcome.passed and not target.cannot_run)
+        # What TensorRT has said of a node already needs no second opinion, but gains the witness.
+        told = {
+            node: finding.rule for finding in self._findings if finding.severity == "error" for node in finding.nodes
+        }
+        self._findings[:0] = (
+            finding
+            for finding in found
+            if finding.severity != "error"
+            or not finding.nodes
+            or told.get(finding.nodes[0], finding.rule) == finding.rule
+        )
 
     def _witness(self, finding: Finding, failure: Failure, outcome: Outcome) -> None:
         witness = Witness(finding, failure, Cutter(self._case))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from onnx import ModelProto, TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from trtlab._graph import walk
 from trtlab._graph.model import Model
@@ -83,3 +83,14 @@ def _copy_called_functions(source: ModelProto, into: ModelProto) -> None:
         if function := unused.pop((node.domain, node.op_type, node.overload), None):
             into.functions.append(function)
             pending.extend(walk.nested(function.node))
+
+
+def shape_of(name: str) -> str:
+    return f"trtlab shape of {name}"
+
+
+def add_shape_outputs(proto: ModelProto, names: Iterable[str]) -> None:
+    """Make the shape of each of these tensors an output, named by ``shape_of``."""
+    for name in dict.fromkeys(names):
+        proto.graph.node.append(helper.make_node("Shape", [name], [shape_of(name)], shape_of(name)))
+        proto.graph.output.add(name=shape_of(name))

@@ -3,8 +3,6 @@
 import threading
 from collections.abc import Collection, Iterable, Sequence
 
-from onnx import helper
-
 from trtlab._case.case import Case
 from trtlab._case.spelling import Shape
 from trtlab._graph import cutting
@@ -15,7 +13,6 @@ from trtlab._runtime.reference import evaluate, evaluate_each
 
 #: The case's own inputs, then the profile's min, opt and max.
 POINTS = (None, 0, 1, 2)
-_SHAPE_OF = "trtlab shape of "
 _KEPT_BYTES = 1 << 30
 #: So many questions are answered by running only what they need. More suggest many more, so then all is run.
 _NARROW_QUESTIONS = 2
@@ -42,7 +39,7 @@ class Recording:
             return {name: value for name in names if (value := self._values[name]) is not None}
 
     def shapes(self, name: str, points: Sequence[int | None] = POINTS) -> list[Shape | None]:
-        found = (seen.get(_SHAPE_OF + name) for seen in self._observe(name, points))
+        found = (seen.get(cutting.shape_of(name)) for seen in self._observe(name, points))
         return [None if sizes is None else tuple(sizes.tolist()) for sizes in found]
 
     def small_values(self, name: str, points: Sequence[int | None] = POINTS) -> list[Array | None]:
@@ -83,8 +80,6 @@ class Recording:
         # One question brings the value too, as whoever cuts there will want it next.
         valued = tensors if len(names) == 1 and None in points else list(filter(is_small, tensors))
         proto = cutting.cut(model, graph.ancestors(tensors), valued, lambda _: UNKNOWN).proto
-        for name in tensors:
-            proto.graph.node.append(helper.make_node("Shape", [name], [_SHAPE_OF + name], _SHAPE_OF + name))
-            proto.graph.output.add(name=_SHAPE_OF + name)
+        cutting.add_shape_outputs(proto, tensors)
         feeds = [(self._case if point is None else self._case.at_corner(point)).inputs for point in points]
         return evaluate_each(model.derive(proto), feeds, self._case.options.timeout) if tensors else [{} for _ in feeds]

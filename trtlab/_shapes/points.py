@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from onnx import helper
-
 from trtlab._case.case import Case
 from trtlab._case.spelling import Shape, spell
 from trtlab._graph import cutting, rounding
@@ -18,7 +16,6 @@ from trtlab._runtime.outcome import Complaint
 from trtlab._runtime.reference import ReferenceFailed, evaluate, reference
 from trtlab._runtime.trial import Session, expect_pass, session
 
-_SHAPE_OF = "trtlab shape of "
 _LARGEST_K = 3840
 
 
@@ -91,7 +88,9 @@ def on_reference(case: Case) -> Iterator[Runner]:
                     str(failure), graph, "run", nodes
                 ), {}
             return _broken_limit(model, seen), {
-                name: tuple(seen[_SHAPE_OF + name].tolist()) for name in graph.outputs if _SHAPE_OF + name in seen
+                name: tuple(seen[cutting.shape_of(name)].tolist())
+                for name in graph.outputs
+                if cutting.shape_of(name) in seen
             }
 
         yield run
@@ -116,11 +115,8 @@ def _instrumented(model: Model) -> Model:
     graph = model.graph
     measured, valued = _watched(model)
     proto = cutting.cut(model, range(len(graph.nodes)), valued, lambda _: UNKNOWN).proto
-    for name in dict.fromkeys(
-        [*measured, *(name for name, value in graph.outputs.items() if value.type.HasField("tensor_type"))]
-    ):
-        proto.graph.node.append(helper.make_node("Shape", [name], [_SHAPE_OF + name], _SHAPE_OF + name))
-        proto.graph.output.add(name=_SHAPE_OF + name)
+    outputs = (name for name, value in graph.outputs.items() if value.type.HasField("tensor_type"))
+    cutting.add_shape_outputs(proto, [*measured, *outputs])
     return model.derive(proto)
 
 
@@ -152,8 +148,8 @@ def _broken_limit(model: Model, seen: Mapping[str, Array]) -> Complaint | None:
         operand, text = seen.get(node.input[1], model.constant(node.input[1])), ""
         if operand is None:
             continue
-        if node.op_type == "Reshape" and _SHAPE_OF + node.input[0] in seen:
-            shape, target = seen[_SHAPE_OF + node.input[0]].tolist(), operand.reshape(-1).tolist()
+        if node.op_type == "Reshape" and cutting.shape_of(node.input[0]) in seen:
+            shape, target = seen[cutting.shape_of(node.input[0])].tolist(), operand.reshape(-1).tolist()
             sizes = [shape[at] if size == 0 and at < len(shape) else size for at, size in enumerate(target)]
             if -1 in sizes and math.prod(sizes) == 0:
                 text = f"Reshape dimension of -1 has indeterminate solution. Reshaping {shape} to {target}."
