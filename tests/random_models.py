@@ -44,6 +44,7 @@ def scatter_nd(random):
     depth, lead = random.integers(1, len(shape) + 1), shape_of(random, 1, 2)
     indices = np.stack([random.integers(-size, size, lead) for size in shape[:depth]], -1)
     feed = {"x": floats(random, shape), "i": indices, "u": floats(random, lead + shape[depth:])}
+    feed["u"].flat[random.integers(feed["u"].size)] = pick(random, 1, np.inf, -np.inf)
     return graph(f'[it] y = ScatterND<reduction="{pick(random, "add", "mul", "max", "min")}">(x, i, u)', feed)
 
 

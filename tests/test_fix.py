@@ -4,6 +4,7 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+from onnx import numpy_helper
 from polygraphy.backend.onnxrt import OnnxrtRunner
 from support import CASES, HEALTHY, LABELS, by_rule, load_case, text_model
 
@@ -239,3 +240,76 @@ def test_the_workbench_goes_from_a_diagnosis_to_a_split():
     assert not press("diagnosis", "Repair it", "repair").ok
     assert press("repair", "Allow split", "repair").ok
     assert press("repair", "Work on model 2", "diagnosis").ok
+
+
+def weights(**shapes):
+    return [
+        numpy_helper.from_array(np.random.default_rng(0).standard_normal(shape).astype(np.float32), name)
+        for name, shape in shapes.items()
+    ]
+
+
+BATCHED = {
+    "flattened": "(float[B,4,6] x) => (float[B,5] y) <int64[2] s = {1,-1}> { a = Reshape(x, s) y = Gemm(a, w) }",
+    "sequence first": """(float[B,3,24] x) => (float[B,3,5] y) <int64[2] s = {3,24}, int64[3] r = {3,1,5}> {
+        t = Transpose<perm=[1,0,2]>(x) a = Reshape(t, s) m = MatMul(a, w) b = Reshape(m, r) y = Transpose<perm=[1,0,2]>(b) }""",
+    "class token": "(float[B,3,24] x) => (float[B,4,5] y) { c = Concat<axis=1>(token, x) y = MatMul(c, w) }",
+}
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_a_freed_batch_gives_each_row_what_it_gave_alone(name, tmp_path):
+    model = text_model(f"g {BATCHED[name]}")
+    model.graph.initializer.extend(weights(w=(24, 5), token=(1, 1, 24)))
+    rest = trtlab.load(model).shapes["x"][1:]
+    result = trtlab.fix(trtlab.load(model, profile={"x": [(n, *rest) for n in (1, 32, 64)]}), tmp_path / "out.onnx")
+    x, original = (
+        np.random.default_rng(1).random((7, *rest), np.float32),
+        onnxruntime.InferenceSession(model.SerializeToString()),
+    )
+    want = np.concatenate([original.run(None, {"x": row[None]})[0] for row in x])
+    np.testing.assert_allclose(run_files(result, {"x": x})["y"], want, rtol=1e-4, atol=1e-5)
+
+
+def test_a_batch_is_not_freed_where_its_rows_would_mix():
+    model = text_model(
+        "g (float[B,4] x) => (float[B,4] y) <int64[1] s = {4}, int64[2] r = {1,4}> { a = Reshape(x, s) b = Softmax<axis=0>(a) y = Reshape(b, r) }"
+    )
+    assert not trtlab.fix(trtlab.load(model, profile="x:1x4:32x4:64x4")).ok
+
+
+def test_rows_of_two_masks_are_not_taken_to_line_up():
+    model = text_model(
+        """g (float[6] x, bool[6] a, bool[6] b) => (float[6] y) {
+        m = NonZero(a) n = NonZero(b) i = Transpose(m) j = Transpose(n) g = GatherND(x, i) y = ScatterND(x, j, g) }"""
+    )
+    assert "dense-masks" not in rewrites_of(trtlab.fix(model).applied)
+
+
+def test_an_if_that_turns_between_the_profiles_corners_is_noticed():
+    model = text_model(
+        """g (float[T,8] x) => (float[] y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {99}> {
+        r = Slice(x, one, end) s = Shape(r) d = Gather(s, zero) c = Equal(d, one)
+        y = If(c) <then_branch = t() => (float[] a) { a = Squeeze(r, zero) }, else_branch = e() => (float[] b) { b = Identity(r) }> }"""
+    )
+    assert not trtlab.fix(trtlab.load(model, profile="x:1x8:8x8:16x8")).applied
+
+
+@pytest.mark.parametrize(
+    ("text", "profile"),
+    [
+        ("(uint8[4] m) => (float[4] y) <uint8 c = {255}> { d = Sub(c, m) y = Cast<to=1>(d) }", None),
+        (
+            "(float[N] x) => (float[] y) <int64[1] c = {5000}> { s = Shape(x) k = Min(s, c) y, i = TopK(x, k) }",
+            "x:10:4000:9000",
+        ),
+        ("(float[B,5000] x) => (float[] y) { k = Shape<start=1>(x) y, i = TopK(x, k) }", None),
+        (
+            "(float[N,3] x) => (float[] y) <int64 at = {-1}> { l = SplitToSequence<keepdims=0>(x) y = SequenceAt(l, at) }",
+            None,
+        ),
+    ],
+)
+def test_other_forms_of_the_same_kinds(text, profile):
+    result = trtlab.fix(trtlab.load(text_model(f"g {text}"), profile=profile))
+    assert result.ok and result.applied[0].match.relative_error == 0, result

@@ -22,5 +22,7 @@ def parse_document(text: str, kind: type[Document], newest: int, label: str) -> 
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{label} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-    except (json.JSONDecodeError, RecursionError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{label} is not valid JSON: {error}.") from None

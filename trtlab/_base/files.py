@@ -18,8 +18,16 @@ from trtlab._base.errors import InputError, TrtlabError
 PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """``Path.expanduser`` raises for a name such as `~old.onnx`, which is just a file's."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(path)
+
+
 def existing_file(path: PathLike, what: str) -> Path:
-    file = Path(path).expanduser()
+    file = expanded(path)
     try:
         if file.is_dir():
             raise InputError(f"{file} is a folder, but {what} must be a file.")

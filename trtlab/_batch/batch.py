@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from trtlab._base.files import PathLike, write_whole
+from trtlab._base.files import PathLike, expanded, write_whole
 from trtlab._knowledge.findings import Finding, Result, frame
 
 if TYPE_CHECKING:
@@ -65,5 +65,5 @@ class Batch(Result):
         """Write JUnit XML, with one test case for each model."""
         from trtlab._batch.junit import junit_xml
 
-        write_whole(Path(path).expanduser(), junit_xml(self.models))
-        return Path(path).expanduser()
+        write_whole(expanded(path), junit_xml(self.models))
+        return expanded(path)

@@ -5,12 +5,11 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from trtlab._base import progress
 from trtlab._base.errors import InputError
-from trtlab._base.files import PathLike
+from trtlab._base.files import PathLike, expanded
 from trtlab._base.wording import listing
 from trtlab._batch import cluster, local
 from trtlab._batch.batch import Batch, Verdict
@@ -69,7 +68,7 @@ def _files(models: Iterable[PathLike]) -> Iterator[str]:
     for model in models:
         if not isinstance(model, str | os.PathLike):
             raise InputError(f"Each model of a batch is a path, not a {type(model).__name__}.")
-        path = Path(model).expanduser()
+        path = expanded(model)
         if not os.path.isdir(path):
             yield str(path)
             continue

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from trtlab._base.files import PathLike
+from trtlab._base.files import PathLike, expanded
 from trtlab._base.result import Displayed, plain
 from trtlab._case import usage
 from trtlab._case.feeds import Feed
@@ -131,8 +131,8 @@ class Case(Displayed):
         """Write the model, and beside it the inputs and settings that ``load`` then picks up."""
         from trtlab._case.sidecar import save_case
 
-        save_case(self, Path(path).expanduser())
-        return Path(path).expanduser()
+        save_case(self, expanded(path))
+        return expanded(path)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model, with its weights inside it."""

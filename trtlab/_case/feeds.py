@@ -16,7 +16,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from trtlab._base.errors import InputError
-from trtlab._base.files import PathLike, existing_file, read_text
+from trtlab._base.files import PathLike, existing_file, expanded, read_text
 from trtlab._base.wording import listing
 from trtlab._case.spelling import Shape, match_inputs, spell
 from trtlab._graph.model import Model
@@ -50,8 +50,8 @@ def _read(source: Any, model: Model, shapes: Mapping[str, Shape]) -> list[dict[s
     text = os.fspath(source)
     if not os.path.exists(text) and (pairs := _named_files(text, model)):
         return _read(pairs, model, shapes)
-    path = Path(text).expanduser()
-    if path.is_dir():
+    path = expanded(text)
+    if os.path.isdir(path):
         return _read_folder(path, model, shapes)
     path = existing_file(path, "input data")
     if path.suffix.lower() == ".json":

@@ -45,10 +45,10 @@ def import_settings(source: object) -> Imported | None:
     path = Path(text)
     if path.suffix.lower() not in _CONFIG_SUFFIXES or path.stat().st_size > _CONFIG_BYTES:
         return None
-    text = read_text(path)
+    text = "\n".join(clean_line(line).expandtabs(2) for line in read_text(path).splitlines())
     if re.search(r"^\s*(?:\[\s*property\s*\]|property\s*:)", text, re.IGNORECASE | re.MULTILINE):
         return _from_deepstream(text, path)
-    return _from_trtexec(text) if _COMMAND.search(clean_line(text)) else None
+    return _from_trtexec(text) if _COMMAND.search(text) else None
 
 
 def _whole(value: Any, key: str) -> int:

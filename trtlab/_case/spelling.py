@@ -112,7 +112,7 @@ def match_inputs(key: str, inputs: Collection[str]) -> list[str]:
 
 def parse_bytes(size: int | float | str, what: str) -> int:
     """A number of bytes. A bare number is in MiB, as it is for trtexec."""
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])i?b?|(b))?\s*", str(size), re.IGNORECASE)
+    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])i?b?|(b))?\s*", str(size), re.IGNORECASE)
     if not match:
         raise InputError(f"The {what} {size!r} is malformed. Write a size such as 512M or 4G.")
     power = "bkmgt".index((match[2] or match[3] or "m").lower())

@@ -5,10 +5,10 @@ import re
 import shutil
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 from trtlab._base.errors import InputError
-from trtlab._base.files import own_folder, parse_toml, read_text
+from trtlab._base.files import expanded, own_folder, parse_toml, read_text
+from trtlab._base.pasted import clean_line
 
 _LIBRARIES = {
     "auto": "auto",
@@ -18,7 +18,9 @@ _LIBRARIES = {
     "trt": "tensorrt",
     "tensorrt": "tensorrt",
 }
-_SPELLING = re.compile(rf"(?P<library>{'|'.join(_LIBRARIES)})(?::(?P<device>\d+))?(?:@(?P<place>.+))?", re.IGNORECASE)
+_SPELLING = re.compile(
+    rf"(?P<library>{'|'.join(_LIBRARIES)})(?::(?P<device>\d{{1,4}}))?(?:@(?P<place>.+))?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def named_targets() -> dict[str, str]:
     if not file.is_file():
         return {}
     try:
-        names = parse_toml(read_text(file))
+        names = parse_toml("\n".join(map(clean_line, read_text(file).splitlines())))
     except ValueError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
     if not all(isinstance(spelling, str) for spelling in names.values()):
@@ -73,10 +75,10 @@ def parse_target(spec: "str | os.PathLike[str] | Target | None") -> Target:
 
 
 def _interpreter(place: str) -> str:
-    path = Path(place).expanduser()
+    path = expanded(place)
     in_environment = [path / "bin" / "python", path / "Scripts" / "python.exe", path / "python.exe"]
-    for candidate in in_environment if path.is_dir() else [path if os.path.dirname(place) else place]:
-        if found := shutil.which(str(candidate)):
+    for candidate in in_environment if os.path.isdir(path) else [path if os.path.dirname(place) else place]:
+        if "\0" not in place and (found := shutil.which(str(candidate))):
             # Not resolved: a virtual environment's Python is a link, and must be started by that name.
             return os.path.abspath(found)
     raise InputError(

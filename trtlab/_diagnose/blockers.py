@@ -133,10 +133,13 @@ class BlockerSearch:
         self._removed.update(failing)
 
     def _record(self, finding: Finding) -> None:
+        self.findings.append(replace(finding, nodes=self._users_nodes(finding.nodes)))
+
+    def _users_nodes(self, nodes: Iterable[str]) -> tuple[str, ...]:
         """A local function's node is inlined once for each call, as NAME#2 and so on; the user knows one name."""
         known = self._original.model.graph.by_name
-        names = (name if name in known else name.rpartition("#")[0] for name in finding.nodes)
-        self.findings.append(replace(finding, nodes=tuple(dict.fromkeys(name for name in names if name in known))))
+        names = (name if name in known else name.rpartition("#")[0] for name in nodes)
+        return tuple(dict.fromkeys(name for name in names if name in known))
 
     def _record_alone(self, at: int, complaint: Complaint, stage: str) -> None:
         finding = explain_complaint(complaint, self._cutter.model, self._target)
@@ -145,6 +148,8 @@ class BlockerSearch:
         self._record(finding)
 
     def _is_real(self, finding: Finding, failing: Collection[str]) -> bool:
+        if failing and not self._users_nodes(failing):  # Opening up a body adds nodes of our own.
+            return False
         depends = rule(finding.rule).depends
         if not self._stand_ins or (depends == "node" and failing):
             return True

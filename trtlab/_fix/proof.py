@@ -1,6 +1,5 @@
 """Whether repaired models still compute what the original does, under ONNX Runtime."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from trtlab._case.case import Case
 from trtlab._case.ranges import input_axes
+from trtlab._case.spelling import spell
 from trtlab._compare.metrics import difference
 from trtlab._graph import precision
 from trtlab._graph.weights import Array
@@ -18,7 +18,7 @@ from trtlab._runtime.reference import Feed, ReferenceFailed
 
 #: A constant of a rewrite is rounded to the graph's own narrow type.
 _NARROW_TOLERANCE = 1e-2
-_MOST_ROWS = 16
+_MOST_PIECES = 16
 Values = dict[str, Array]
 
 
@@ -44,77 +44,86 @@ def chain(cases: Sequence[Case], feeds: Sequence[Feed]) -> list[Values | None]:
     return flowing
 
 
+class Mismatch(Exception):
+    """The repaired models cannot even be held against the original."""
+
+
 class Prover:
-    def __init__(self, original: Case, frozen: Mapping[str, Array]) -> None:
+    def __init__(self, original: Case, frozen: Mapping[str, Array], by_rows: bool = False) -> None:
+        """With ``by_rows`` the original takes one batch size only, and is run on a larger batch piece by piece."""
         self._case = case = fitted(original)
-        self._outputs = list(case.model.graph.outputs)
         self._floor = _NARROW_TOLERANCE if precision.narrow_types(case.model) else 0.0
-        self.probes = [Probe({**probe.feed, **frozen}, probe.usual) for probe in probes(case)]
+        self._batch = exported_batch(case) if by_rows else None
+        larger = [probe for n in (1, 2, 3) if self._batch for probe in probes(at_batch(case, n * self._batch), True)]
+        self.probes = [Probe({**probe.feed, **frozen}, probe.usual) for probe in (*probes(case), *larger)]
         #: Why the original gives nothing to compare with, if that is so.
         self.obstacle = ""
         try:
-            self._expected = run_all(case.model, [probe.feed for probe in self.probes], case.options.timeout)
+            #: For each probe, the original's outputs for each of its pieces; empty where it fails.
+            self._expected = self._run([self._pieces(probe.feed) for probe in self.probes])
         except ReferenceFailed as failure:
-            self._expected, self.obstacle = [None] * len(self.probes), f"ONNX Runtime cannot load it: {failure}"
+            self._expected, self.obstacle = [], f"ONNX Runtime cannot load it: {failure}"
             return
-        if None in self._expected and case.profile and (batch := exported_batch(case)):
-            self.probes.append(Probe({**at_batch(case, batch).inputs, **frozen}))
-            self._expected += run_all(case.model, [self.probes[-1].feed], case.options.timeout)
-        if not any(self._expected):
-            self.obstacle = "ONNX Runtime fails on it with every input that was tried."
-        elif not any(value.size for found in self._expected if found for value in found.values()):
+        if not any(len(pieces) > by_rows for pieces in self._expected):
+            self._expected, self.obstacle = [], "ONNX Runtime fails on it with every input that was tried."
+        elif not any(value.size for pieces in self._expected for piece in pieces for value in piece.values()):
             self.obstacle = "Its outputs were empty for every input that was tried. Give real ones with --inputs."
 
+    def _pieces(self, feed: Feed) -> list[Feed]:
+        if not (batch := self._batch):
+            return [feed]
+        axes = input_axes(self._case.model)
+        batched = [name for name in feed if axes[name] and isinstance(axes[name][0], str)]
+        count = len(feed[batched[0]])
+        if count % batch or count > _MOST_PIECES * batch:
+            return []
+        return [{**feed, **{name: feed[name][at : at + batch] for name in batched}} for at in range(0, count, batch)]
+
+    def _run(self, groups: Sequence[Sequence[Feed]]) -> list[list[Values]]:
+        feeds = [feed for group in groups for feed in group]
+        results = iter(run_all(self._case.model, feeds, self._case.options.timeout))
+        found = ([next(results) for _ in group] for group in groups)
+        return [[] if None in pieces else [piece for piece in pieces if piece] for pieces in found]
+
     def measure(self, cases: Sequence[Case], tables: Mapping[str, Array]) -> Match | None:
-        """None if nothing could be compared. A failure where the original runs is an infinite error."""
-        if not any(self._expected):
+        """None if nothing could be compared. Raises Mismatch."""
+        if not self._expected:
             return None
         try:
             results = chain(cases, [probe.feed for probe in self.probes])
-        except ReferenceFailed:
-            return Match(math.inf, math.inf, 0, 0)
-        pairs, points = [], set()
-        for probe, want, got in zip(self.probes, self._expected, results, strict=True):
-            if want is None and got is not None:
-                want = self._row_by_row(probe.feed, got)
-            if want is not None:
-                if got is None or not got.keys() >= want.keys():
-                    return Match(math.inf, math.inf, 0, 0)
-                pairs.append(({name: tables[name][got[name]] if name in tables else got[name] for name in want}, want))
-                points.add(tuple(value.shape for value in probe.feed.values()))
-        errors = [_errors([(got[name], want[name]) for got, want in pairs]) for name in pairs[0][1]]
-        relative, absolute = (max(column) for column in zip(*errors, strict=True))
-        return Match(relative, absolute, len(pairs), len(points)) if not self.obstacle or relative else None
+        except ReferenceFailed as failure:
+            raise Mismatch(f"ONNX Runtime cannot load it: {failure}") from None
+        pairs: dict[str, list[tuple[Array, Array]]] = {}
+        points = []
+        for probe, pieces, got in zip(self.probes, self._expected, results, strict=True):
+            if not pieces:
+                continue
+            points.append(",".join(f"{name}:{spell(value.shape)}" for name, value in probe.feed.items()))
+            if got is None or not got.keys() >= pieces[0].keys():
+                raise Mismatch(f"it fails at {points[-1]}")
+            for name in pieces[0]:
+                ours = tables[name][got[name]] if name in tables else got[name]
+                for want in _joined([piece[name] for piece in pieces], ours.shape):
+                    if ours.shape != want.shape:
+                        raise Mismatch(f"at {points[-1]}, {name} is {spell(ours.shape)}, not {spell(want.shape)}")
+                    pairs.setdefault(name, []).append((ours, want))
+        relative, absolute = (max(column) for column in zip(*map(_errors, pairs.values()), strict=True))
+        return Match(relative, absolute, len(points), len(set(points))) if not self.obstacle or relative else None
 
     def accepts(self, match: Match, tolerance: float) -> bool:
         return match.relative_error <= max(tolerance, self._floor)
 
-    def _row_by_row(self, feed: Feed, got: Values) -> Values | None:
-        """Where only the repaired model takes a batch, the original is run on each of its rows."""
-        axes = input_axes(self._case.model)
-        batched = [name for name in feed if axes[name] and isinstance(axes[name][0], str)]
-        counts = {len(feed[name]) for name in batched}
-        if len(counts) != 1 or not 1 < (count := counts.pop()) <= _MOST_ROWS:
-            return None
-        feeds = [{**feed, **{name: feed[name][at : at + 1] for name in batched}} for at in range(count)]
-        rows = run_all(self._case.model, feeds, self._case.options.timeout)
-        if not all(rows) or not (whole := [row for row in rows if row]):
-            return None
-        joined = {}
-        for name in self._outputs:
-            grown = [at for at, (a, b) in enumerate(zip(whole[0][name].shape, got[name].shape, strict=False)) if a != b]
-            if not grown:  # It sums over the batch, or does not depend on it.
-                return None
-            try:
-                joined[name] = np.concatenate([row[name] for row in whole], grown[0])
-            except ValueError:
-                return None
-        return joined
+
+def _joined(pieces: Sequence[Array], shape: tuple[int, ...]) -> Sequence[Array]:
+    """Along the axis that has grown with the batch. An output with none must equal every piece."""
+    grown = [at for at, (own, whole) in enumerate(zip(pieces[0].shape, shape, strict=False)) if own != whole]
+    try:
+        return [np.concatenate(pieces, grown[0])] if grown else pieces
+    except ValueError:
+        return pieces
 
 
 def _errors(pairs: Sequence[tuple[Array, Array]]) -> tuple[float, float]:
-    if any(got.shape != want.shape for got, want in pairs):
-        return math.inf, math.inf
     if pairs[0][1].dtype.kind != "f":
         differing = sum(int((got != want).sum()) for got, want in pairs)
         numeric = pairs[0][1].dtype.kind in "iu"

@@ -8,7 +8,7 @@ from trtlab._case.case import Case
 from trtlab._diagnose.diagnose import examine
 from trtlab._diagnose.diagnosis import STAGES, Diagnosis
 from trtlab._fix.on_gpu import EngineCheck, check_engines
-from trtlab._fix.proof import Prover
+from trtlab._fix.proof import Mismatch, Prover
 from trtlab._fix.repair import Change
 from trtlab._graph.weights import Array
 from trtlab._knowledge.catalog import rule
@@ -31,6 +31,7 @@ class State:
     frozen: Mapping[str, Array] = field(default_factory=dict)
     tables: Mapping[str, Array] = field(default_factory=dict)
     tolerance: float = 0.0
+    by_rows: bool = False
     #: What later models are compared with: the original, or else the first of its repairs that can be run.
     baseline: Case | None = None
     engines: EngineCheck | None = None
@@ -63,7 +64,7 @@ class Search:
     def __init__(self, case: Case) -> None:
         self._original = case
         self._diagnoses: dict[tuple[str, str], Diagnosis] = {}
-        self._provers: dict[tuple[str, tuple[str, ...]], Prover] = {}
+        self._provers: dict[tuple[str, tuple[str, ...], bool], Prover] = {}
         #: Why rewrites that were linked to a finding could not be used, where that helps the user.
         self.refusals: dict[str, str] = {}
         #: The furthest that is known to be sound, for when the work is interrupted.
@@ -75,9 +76,9 @@ class Search:
 
     def prover(self, state: State) -> Prover:
         case = state.baseline or self._original
-        key = (case.model.digest, tuple(state.frozen))
+        key = (case.model.digest, tuple(state.frozen), state.by_rows)
         if key not in self._provers:
-            self._provers[key] = Prover(case, state.frozen)
+            self._provers[key] = Prover(case, state.frozen, state.by_rows)
         return self._provers[key]
 
     def run(self, state: State, allowed: Collection[str], record: bool = True) -> State:
@@ -123,10 +124,15 @@ class Search:
             frozen={**state.frozen, **proposal.frozen},
             tables={**state.tables, **proposal.tables},
             tolerance=max(state.tolerance, proposal.tolerance),
+            by_rows=state.by_rows or proposal.frees_batch,
             engines=None,
         )
         prover = self.prover(new)
-        match = prover.measure(new.cases, new.tables)
+        try:
+            match = prover.measure(new.cases, new.tables)
+        except Mismatch as mismatch:
+            self.refusals[rewrite.id] = f"Its result does not match: {mismatch}."
+            return None
         if match is None and proposal.guesses:
             self.refusals[rewrite.id] = (
                 f"It is right only for some models, and cannot be proved here. {prover.obstacle}"
@@ -141,7 +147,7 @@ class Search:
         before, after = _nodes(state.cases[at]), {n: op for case in proposal.cases for n, op in _nodes(case).items()}
         gone, came = ({n: op for n, op in a.items() if n not in b} for a, b in ((before, after), (after, before)))
         if not _got_further(finding, came, diagnoses):
-            self.refusals.setdefault(rewrite.id, "TensorRT gets no further with it.")
+            self.refusals.setdefault(rewrite.id, "The same error remains, so it does not cover this form.")
             return None
         proved = None if state.baseline else match
         change = Change(

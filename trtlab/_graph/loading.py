@@ -5,7 +5,7 @@ import heapq
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from trtlab._base.errors import InputError
 from trtlab._base.files import PathLike, existing_file
@@ -13,6 +13,9 @@ from trtlab._graph import walk, weights
 from trtlab._graph.model import Model
 
 _PROTOBUF_LIMIT = 2**31
+#: Protobuf reads messages 100 deep, and each body takes three.
+_NESTING = 30
+_INLINED_NODES = 5_000_000
 ENGINE_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
 _EXPORT = "Export the model with torch.onnx.export."
 _DOWNLOAD = "Download the raw file instead of the page that shows it."
@@ -44,6 +47,7 @@ def load_model(source: PathLike | ModelProto | bytes) -> Model:
 
 
 def adopt(proto: ModelProto, name: str, path: Path | None) -> Model:
+    _refuse_endless_functions(proto, name)
     try:
         missing = weights.resolve_external(proto, path.parent if path else Path.cwd())
         spilled = weights.spill(proto.graph.initializer)
@@ -55,6 +59,26 @@ def adopt(proto: ModelProto, name: str, path: Path | None) -> Model:
     if spilled:  # Protobuf frees the moved weights only with the message that held them.
         proto = ModelProto.FromString(proto.SerializeToString())
     return Model(proto, name, path, missing)
+
+
+def _refuse_endless_functions(proto: ModelProto, label: str) -> None:
+    """A few small functions that each call the next twice are more nodes than any machine holds."""
+    calls = {
+        (function.domain, function.name, function.overload): [_call(node) for node in walk.nested(function.node)]
+        for function in proto.functions
+    }
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in graphlib.TopologicalSorter(calls).static_order():
+            sizes[key] = min(sum(sizes[call] for call in calls[key]), _INLINED_NODES + 1) if key in calls else 1
+    except graphlib.CycleError as error:
+        raise InputError(f"In {label}, the local function {error.args[1][0][1]!r} calls itself.") from None
+    if calls and sum(sizes.get(_call(node), 1) for node in walk.nested(proto.graph.node)) > _INLINED_NODES:
+        raise InputError(f"With its functions written out, {label} is over the limit of {_INLINED_NODES:,} nodes.")
+
+
+def _call(node: NodeProto) -> tuple[str, str, str]:
+    return node.domain, node.op_type, node.overload
 
 
 def _refuse_impostor(head: bytes, label: str) -> None:
@@ -82,7 +106,9 @@ def _parse(data: bytes, label: str) -> ModelProto:
     _refuse_impostor(data[:512], label)
     try:
         proto = ModelProto.FromString(data)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise InputError(f"{label} nests its bodies deeper than protobuf reads: the limit is {_NESTING}.") from None
         if data.startswith(b"\x08"):
             raise InputError(
                 f"{label} starts like an ONNX model, but is cut off (truncated) or damaged: it has "
@@ -93,7 +119,22 @@ def _parse(data: bytes, label: str) -> ModelProto:
         raise InputError(f"{label} holds no graph: it is cut off, or is not an ONNX model.")
     if not proto.opset_import and proto.ir_version >= 3:
         raise InputError(f"{label} names no opset, which comes last in an ONNX file: it is probably cut off.")
+    _refuse_damage(proto, label)
     return proto
+
+
+def _refuse_damage(proto: ModelProto, label: str) -> None:
+    """Protobuf takes any bytes for a name and any number for a type."""
+    graphs = list(walk.all_graphs(proto))
+    values = [value for graph in graphs for value in (*graph.input, *graph.output, *graph.value_info)]
+    names: list[object] = [dim.dim_param for value in values for dim in value.type.tensor_type.shape.dim]
+    names += [*(value.name for value in values), *(tensor.name for graph in graphs for tensor in graph.initializer)]
+    names += (name for n in walk.all_nodes(proto) for name in (n.name, n.op_type, n.domain, *n.input, *n.output))
+    if garbled := next((name for name in names if isinstance(name, bytes)), None):
+        raise InputError(f"{label} is damaged: the name {garbled!r} is not UTF-8, as ONNX requires.")
+    known = set(TensorProto.DataType.values())
+    if odd := next((value for value in values if value.type.tensor_type.elem_type not in known), None):
+        raise InputError(f"In {label}, {odd.name!r} has a type that this onnx package lacks. Upgrade onnx.")
 
 
 def name_nodes(proto: ModelProto) -> None:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from trtlab._base.errors import InputError
-from trtlab._base.files import PathLike, replacing
+from trtlab._base.files import PathLike, expanded, replacing
 from trtlab._graph import walk, weights
 from trtlab._graph.model import Model
 
@@ -25,7 +25,7 @@ def output_path(model: Model, output: PathLike | None) -> Path | None:
     """Checked before the work begins, so that none of it is lost to a path that cannot be written."""
     if output is None:
         return None
-    path = Path(output).expanduser()
+    path = expanded(output)
     refuse_overwrite(model, path)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

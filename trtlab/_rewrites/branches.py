@@ -9,6 +9,7 @@ from onnx import NodeProto
 from trtlab._case.case import Case
 from trtlab._graph import walk
 from trtlab._rewrites.editor import Editor
+from trtlab._rewrites.probes import probes, values_on
 from trtlab._rewrites.rewrite import Proposal, Rewrite
 
 _BRANCHES = ("else_branch", "then_branch")
@@ -21,9 +22,8 @@ def _branch(name: str, e: Editor, node: NodeProto) -> list[str]:
 
 def _choices(editor: Editor, node: NodeProto) -> Sequence[str]:
     """The branch that is always taken. Where both are, what follows may not mind which, so each is tried."""
-    taken = {
-        bool(value.all()) for value in editor.cutter.recording.values_at_points(node.input[0]) if value is not None
-    }
+    case, condition = editor.case, node.input[0]
+    taken = {bool(found[condition].all()) for found in values_on(case, [condition], [p.feed for p in probes(case)])}
     return [_BRANCHES[taken.pop()]] if len(taken) == 1 else _BRANCHES
 
 
@@ -40,7 +40,11 @@ def _propose(case: Case, names: Sequence[str]) -> Iterator[Proposal]:
         editor = Editor(first.case, 1)
         for node, name in zip(nodes, chosen, strict=True):
             editor.replace(node, functools.partial(_branch, name))
-        yield Proposal((editor.result(),), "It holds for the sizes in the profile.", guesses=guesses)
+        yield Proposal(
+            (editor.result(),),
+            "It was tried at sizes across the profile, and may not hold outside it.",
+            guesses=guesses,
+        )
 
 
 REWRITE = Rewrite(

@@ -9,6 +9,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from trtlab._case.case import Case
+from trtlab._case.ranges import axis_sizes, shapes_at
 from trtlab._graph import editing, walk, weights
 from trtlab._graph.bodies import inline_functions
 from trtlab._graph.loading import name_nodes, sort_nodes
@@ -16,6 +17,7 @@ from trtlab._graph.model import Model
 from trtlab._graph.types import UNKNOWN, Dim, TensorType
 from trtlab._graph.weights import Array
 from trtlab._reduce.cutter import Cutter
+from trtlab._rewrites.probes import values_on
 
 #: A tensor's name, or a constant. Python's integers, and lists of them, are INT64.
 Operand = str | int | Sequence[int] | Array | np.generic
@@ -52,7 +54,9 @@ class Editor:
     def nodes_named(self, names: Iterable[str]) -> list[NodeProto]:
         """In running order. A local function's node has become NAME, NAME#2 and so on, one for each call."""
         wanted = set(names)
-        return [node for name, node in self.graph.by_name.items() if name in wanted or name.split("#")[0] in wanted]
+        return [
+            node for name, node in self.graph.by_name.items() if name in wanted or name.rpartition("#")[0] in wanted
+        ]
 
     def type(self, name: str) -> TensorType:
         kind = self.model.quick_types.get(name, UNKNOWN)
@@ -81,10 +85,16 @@ class Editor:
         """The value of a tensor that depends on weights alone, or on sizes that the model fixes."""
         if not name or (value := self.model.constant(name)) is not None:
             return value if name else None
-        varies = any(self.model.input_types[given].static_shape is None for given in self.case.shapes)
-        if name in self.graph.constants or (name in self.graph.shape_derived and not varies):
+        if name not in self.graph.constants and name not in self.graph.shape_derived:
+            return None
+        case, sizes = self.case, axis_sizes(self.model, self.case.shapes)
+        if name in self.graph.constants or not sizes:
             return self.cutter.recording.values([name]).get(name)
-        return None
+        # Past the profile too, since a profile of one shape says nothing of what the model means.
+        doubled = case.at(shapes_at(self.model, case.shapes, {axis: 2 * size for axis, size in sizes.items()}))
+        feeds = [point.inputs for point in (case, doubled, case.at_corner(0), case.at_corner(2))]
+        values = [found[name] for found in values_on(case, [name], feeds)]
+        return values[0] if len(values) == len(feeds) and all(np.array_equal(v, values[0]) for v in values) else None
 
     def value(self, name: str) -> Array:
         if (value := self.known(name)) is None:

@@ -1,6 +1,5 @@
 """A `while` loop that collects results, as a fixed number of passes of which the later ones do nothing."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -8,14 +7,13 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto
 
 from trtlab._case.case import Case
-from trtlab._graph import cutting, walk
+from trtlab._graph import walk
 from trtlab._graph.operands import op_set
-from trtlab._graph.types import UNKNOWN, TensorType
+from trtlab._graph.types import TensorType
 from trtlab._rewrites import idioms
 from trtlab._rewrites.editor import Declined, Editor
-from trtlab._rewrites.probes import probes, run_all
+from trtlab._rewrites.probes import probes, values_on
 from trtlab._rewrites.rewrite import Proposal, Rewrite, lowered
-from trtlab._runtime.reference import ReferenceFailed
 
 _LEAST_PASSES = 64
 _MARGIN = 4
@@ -49,11 +47,8 @@ def _bounded(limit: int, e: Editor, node: NodeProto) -> list[str]:
 def _most_passes(case: Case, names: Sequence[str]) -> int:
     graph = case.model.graph
     collected = [name for node in names if (name := graph.by_name[node].output[-1]) in graph.producer]
-    with contextlib.suppress(ReferenceFailed):
-        part = cutting.cut(case.model, graph.ancestors(collected), collected, lambda _: UNKNOWN)
-        results = run_all(part, [probe.feed for probe in probes(case)], case.options.timeout) if collected else []
-        return max((len(value) for found in results if found for value in found.values()), default=0)
-    return 0
+    results = values_on(case, collected, [probe.feed for probe in probes(case)]) if collected else []
+    return max((len(value) for found in results for value in found.values()), default=0)
 
 
 def _propose(case: Case, names: Sequence[str]) -> Iterator[Proposal]:

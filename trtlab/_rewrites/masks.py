@@ -14,7 +14,7 @@ from onnx import NodeProto, TensorProto
 from trtlab._case.case import Case
 from trtlab._compare.metrics import difference
 from trtlab._graph import cutting, walk
-from trtlab._graph.operands import op_set
+from trtlab._graph.operands import RANDOM_OPS, op_set
 from trtlab._graph.types import UNKNOWN
 from trtlab._rewrites import idioms
 from trtlab._rewrites.editor import Declined, Editor
@@ -28,7 +28,7 @@ _NEUTRAL = {"ReduceSum": 0.0, "ReduceMean": 0.0, "ReduceMax": -np.inf, "ReduceMi
 class _Selection:
     """The nodes between some NonZeros and the places where the selected rows are written back or summed up."""
 
-    def __init__(self, case: Case, names: Sequence[str]) -> None:
+    def __init__(self, case: Case, names: Sequence[str], masks_agree: bool = False) -> None:
         e = self.editor = Editor(case, names=names)
         self.nonzeros = [node for node in e.nodes_named(names) if node.output[0] in e.graph.producer]
         #: For each tensor with one row for each selected element, or made from their count, its mask.
@@ -37,6 +37,10 @@ class _Selection:
         self._inner: list[NodeProto] = []
         for node, reads in zip(e.graph.nodes, e.graph.reads, strict=True):
             if masks := [self._masks[name] for name in reads if name in self._masks]:
+                if (
+                    not masks_agree and len({_origin(e, mask) for mask in masks}) > 1
+                ):  # Rows of two selections do not line up.
+                    raise Declined
                 if self._is_end(node):
                     self.ends.append(node)
                 else:
@@ -96,6 +100,18 @@ class _Selection:
         return e.op("Div", reduced, e.op("Where", e.op("Greater", share, e.number(0, rows)), share, e.number(1, rows)))
 
 
+def _origin(e: Editor, mask: str, depth: int = 3) -> object:
+    """Equal for masks that are computed alike, as `~mask` is each time that it is written."""
+    while (maker := e.graph.maker.get(mask)) is not None and maker.op_type in ("Expand", "Identity"):
+        mask = maker.input[0]
+    if (value := e.model.constant(mask)) is not None and value.size == 1:
+        return value.item()
+    if maker is None or not depth or maker.op_type in RANDOM_OPS:
+        return mask
+    attributes = tuple(attribute.SerializeToString() for attribute in maker.attribute)
+    return maker.op_type, list(maker.output).index(mask), attributes, *(_origin(e, n, depth - 1) for n in maker.input)
+
+
 def _every_position(e: Editor, node: NodeProto) -> str:
     mask = node.input[0]
     positions = idioms.unravelled(e, idioms.counting(e, e.op("Size", mask)), e.op("Shape", mask), e.rank(mask))
@@ -128,7 +144,7 @@ def _with_holes(case: Case, names: Sequence[str]) -> Case:
 def _treats_rows_alone(case: Case, names: Sequence[str]) -> bool:
     holed = _with_holes(case, names)
     new = [name for name in holed.model.graph.by_name if name.rpartition("/")[0] in names]
-    selection = _Selection(holed, [name for name in new if holed.model.graph.by_name[name].op_type == "NonZero"])
+    selection = _Selection(holed, [name for name in new if holed.model.graph.by_name[name].op_type == "NonZero"], True)
     ends, results = [node.output[0] for node in selection.ends], []
     for model in (holed.model, selection.dense().model):
         part = cutting.cut(model, model.graph.ancestors(ends), ends, lambda _: UNKNOWN)

@@ -28,6 +28,8 @@ class Proposal:
     tolerance: float = EXACT
     #: Whether it is right only for some models, so that it must not be applied without a comparison.
     guesses: bool = False
+    #: Whether the model now takes batch sizes that the original did not.
+    frees_batch: bool = False
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,26 @@ def _refuse_large(e: Editor, places: str, axes: slice, per_place: str) -> None:
         raise Declined("At this size, comparing every update with every place would take over 1 GiB.")
 
 
+def _summed(e: Editor, hits: str, values: str, like: str) -> str:
+    """A product needs far less memory than a comparison, but 0 times infinity would reach every place."""
+    matrix, zero = idioms.cast(e, hits, e.element(like)), e.number(0, like)
+    # A NaN counts as both infinities, whose sum it is.
+    flags = {
+        end: e.op("Not", e.op("Less" if end > 0 else "Greater", values, e.number(end, like)))
+        for end in (np.inf, -np.inf)
+    }
+    total = e.op("MatMul", matrix, e.op("Where", e.op("Or", *flags.values()), zero, values))
+    for end, flag in flags.items():
+        met = e.op("Greater", e.op("MatMul", matrix, idioms.cast(e, flag, e.element(like))), zero)
+        total = e.op("Add", total, e.op("Where", met, e.number(end, like), zero))
+    return total
+
+
 def _scatter_nd(e: Editor, node: NodeProto, reduction: str) -> str:
     data, indices, updates = node.input
     depth = e.dims(indices)[-1]
     if not isinstance(depth, int):
         raise Declined
-    # A product with zeros would spread one infinite update to every place, but needs far less memory.
     multiplies = reduction == "add" and e.type(data).is_float and e.rank(data) > depth
     _refuse_large(e, data, slice(depth), indices if multiplies else updates)
     count = idioms.volume(e, idioms.sizes(e, indices, 0, -1))
@@ -53,7 +67,7 @@ def _scatter_nd(e: Editor, node: NodeProto, reduction: str) -> str:
     hits = e.op("Equal", idioms.unsqueezed(e, places, 1), flat)
     values = e.op("Reshape", updates, idioms.joined(e, count, idioms.volume(e, idioms.sizes(e, data, depth))))
     if multiplies:
-        combined = e.op("MatMul", idioms.cast(e, hits, e.element(data)), values)
+        combined = _summed(e, hits, values, data)
     else:
         spread = e.op("Where", idioms.unsqueezed(e, hits, 2), values, _neutral(e, reduction, data))
         combined = e.op(_COMBINE[reduction][0], spread, axes=[1], keepdims=0)

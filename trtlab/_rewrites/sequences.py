@@ -27,11 +27,17 @@ class _Lists:
 
     def __init__(self) -> None:
         self._items: dict[str, list[str]] = {}
+        #: Lists of unknown length that hold the slices of one tensor, by the node that made each.
+        self._unbound: dict[str, NodeProto] = {}
 
     def follow(self, e: Editor, node: NodeProto) -> None:
         op, source = node.op_type, walk.operand(node, 0)
         if op in ("SequenceEmpty", "SequenceConstruct", "Optional"):
             self._items[node.output[0]] = [name for name in node.input if name]
+        elif op == "SplitToSequence" and _is_of_any_length(e, node):
+            self._unbound[node.output[0]] = node
+        elif source in self._unbound and op in ("SequenceAt", "SequenceLength"):
+            e.replace(node, self._slice)
         elif op == "SplitToSequence":
             e.replace(node, self._split)
         elif source in self._items and op in ("Identity", "SequenceInsert", "SequenceErase"):
@@ -49,16 +55,30 @@ class _Lists:
 
     def _split(self, e: Editor, node: NodeProto) -> list[str]:
         data, axis = node.input[0], walk.attribute(node, "axis", 0)
-        split = e.value(node.input[1]) if walk.operand(node, 1) else np.array(1)
-        if not split.ndim:
-            if not isinstance(length := e.dims(data)[axis], int):
-                raise Declined
-            split = np.diff([*range(0, length, int(split)), length])
-        pieces = e.op_with(len(split), "Split", data, split.astype(np.int64), axis=axis)
+        split = walk.operand(node, 1)
+        if split and e.rank(split):
+            count, sizes = e.dims(split)[0], idioms.cast(e, split)
+        elif isinstance(length := e.dims(data)[axis], int):
+            lengths = np.diff([*range(0, length, int(e.value(split)) if split else 1), length]).tolist()
+            count, sizes = len(lengths), e.constant(lengths)
+        else:
+            raise Declined
+        if not isinstance(count, int):
+            raise Declined
+        pieces = e.op_with(count, "Split", data, sizes, axis=axis)
         if not walk.operand(node, 1) and not walk.attribute(node, "keepdims", 1):
             pieces = [e.op("Squeeze", piece, axes=[axis]) for piece in pieces]
         self._items[node.output[0]] = pieces
         return [e.op("SequenceConstruct", *pieces)]
+
+    def _slice(self, e: Editor, node: NodeProto) -> str:
+        maker = self._unbound[node.input[0]]
+        data, axis = maker.input[0], walk.attribute(maker, "axis", 0)
+        if node.op_type == "SequenceLength":
+            return idioms.size(e, data, axis)
+        keeps = walk.operand(maker, 1) or walk.attribute(maker, "keepdims", 1)
+        position = idioms.as_scalar(e, node.input[1])
+        return e.op("Gather", data, idioms.unsqueezed(e, position, 0) if keeps else position, axis=axis)
 
     def _map(self, e: Editor, node: NodeProto) -> list[str]:
         count = len(self._items[node.input[0]])
@@ -81,6 +101,12 @@ class _Lists:
         stacks = op == "SequenceAt" or walk.attribute(node, "new_axis", 0)
         whole = e.op("Concat", *(idioms.unsqueezed(e, item, axis) if stacks else item for item in items), axis=axis)
         return e.op("Gather", whole, node.input[1]) if op == "SequenceAt" else whole
+
+
+def _is_of_any_length(e: Editor, node: NodeProto) -> bool:
+    step = e.known(node.input[1]) if walk.operand(node, 1) else np.array(1)
+    by_ones = step is not None and step.shape == () and step == 1
+    return bool(by_ones) and not isinstance(e.dims(node.input[0])[walk.attribute(node, "axis", 0)], int)
 
 
 def _position(e: Editor, node: NodeProto, operand: int, default: int) -> int:

@@ -1,6 +1,5 @@
 """A model in which the data decides a size, as two models with that size passed between them."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -18,9 +17,8 @@ from trtlab._graph.types import UNKNOWN
 from trtlab._graph.weights import Array
 from trtlab._reduce.cutter import Cutter
 from trtlab._rewrites.editor import Declined, Editor
-from trtlab._rewrites.probes import probes, run_all
+from trtlab._rewrites.probes import probes, values_on
 from trtlab._rewrites.rewrite import Proposal, Rewrite
-from trtlab._runtime.reference import ReferenceFailed
 from trtlab._shapes.paths import value_paths
 
 _MARGIN = 4
@@ -54,7 +52,10 @@ def _sizes_from_data(cutter: Cutter, names: Sequence[str]) -> list[str]:
 
     blamed = [graph.nodes[at] for name in names for at in graph.owners[name]]
     for nodes in (blamed, graph.nodes):
-        operands = (name for node in nodes for name in shape_operands(node) if graph.has_tensor(name))
+        operands = [name for node in nodes for name in shape_operands(node) if graph.has_tensor(name)]
+        # In running order, so that each call finds the earlier ones cached, however long the path is.
+        for name in graph.written_by(graph.ancestors(operands, lambda n: n in graph.structural and n not in known)):
+            earliest(name)
         if sizes := sorted({size for name in operands for size in earliest(name) or ()}):
             # A size that is computed behind another belongs to a later split.
             later = set(graph.written_by(graph.descendants(sizes)))
@@ -73,11 +74,8 @@ def _observed(case: Case, sizes: Sequence[str]) -> dict[str, Array]:
     """For each size, one row for each time that it was seen. An If that gives a size is made to go both ways."""
     deciding = [node for name in sizes if (node := case.model.graph.maker[name]).op_type == "If"]
     forced = [_with_branch(case, deciding, branch) for branch in ("then_branch", "else_branch") if deciding]
-    feeds, rows = [probe.feed for probe in probes(case)], list[dict[str, Array]]()
-    for model in (each.model for each in (case, *forced)):
-        part = cutting.cut(model, model.graph.ancestors(sizes), sizes, lambda _: UNKNOWN)
-        with contextlib.suppress(ReferenceFailed):
-            rows += filter(None, run_all(part, feeds, case.options.timeout))
+    feeds = [probe.feed for probe in probes(case)]
+    rows = [row for each in (case, *forced) for row in values_on(each, sizes, feeds)]
     if not rows:
         raise Declined
     return {name: np.array([row[name].reshape(-1) for row in rows], np.int64) for name in sizes}

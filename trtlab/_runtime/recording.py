@@ -46,11 +46,6 @@ class Recording:
         """The values of a tensor that is, or is made from, a shape."""
         return [seen.get(name) for seen in self._observe(name, points)]
 
-    def values_at_points(self, name: str) -> list[Array | None]:
-        """The values of any one tensor, at each of POINTS."""
-        cases = (self._case if point is None else self._case.at_corner(point) for point in POINTS)
-        return [evaluate(self._model, case.inputs, [name], case.options.timeout).get(name) for case in cases]
-
     def _observe(self, name: str, points: Sequence[int | None]) -> list[dict[str, Array]]:
         graph = self._model.graph
         with self._lock:

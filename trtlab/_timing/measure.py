@@ -12,7 +12,7 @@ import onnx
 
 from trtlab._base import progress
 from trtlab._base.errors import InputError, TrtlabError
-from trtlab._base.files import PathLike, existing_file
+from trtlab._base.files import PathLike, existing_file, expanded
 from trtlab._base.wording import listing
 from trtlab._case.case import Case
 from trtlab._case.commands import trtexec_command, typing_note
@@ -100,7 +100,7 @@ def _finish(
 
 def _load(paths: Sequence[PathLike], case: Case | None) -> Profile:
     files: list[Path] = []
-    for path in (Path(path).expanduser() for path in paths):
+    for path in (expanded(path) for path in paths):
         inside = (
             sorted(file for file in path.glob("*") if file.suffix.lower() in (".json", ".log")) if path.is_dir() else []
         )

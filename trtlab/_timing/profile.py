@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trtlab._base.errors import InputError
-from trtlab._base.files import PathLike
+from trtlab._base.files import PathLike, expanded
 from trtlab._base.result import plot
 from trtlab._base.wording import listing
 from trtlab._case.case import Case
@@ -73,7 +73,7 @@ class Profile(Result):
         """By its name's ending: a table (.csv), a trace for Perfetto (.trace.json), or a profile to load again."""
         from trtlab._timing.export import save_profile
 
-        return save_profile(self, Path(path).expanduser())
+        return save_profile(self, expanded(path))
 
     def details(self) -> dict[str, Any]:
         latency = self.latency and {key: value for key, value in asdict(self.latency).items() if key != "samples_ms"}
