@@ -36,7 +36,7 @@ test-nodes: $(READY)
 	$(BIN)/python tests/node_suite.py
 
 test-gpu: $(READY)
-	$(BIN)/python -m pytest -m gpu
+	TRTLAB_TEST_TARGET="$(TARGET)" $(BIN)/python -m pytest -m gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .

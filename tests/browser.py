@@ -28,7 +28,7 @@ def chromium():
 
 
 @contextlib.contextmanager
-def jupyter(folder):
+def jupyter(folder, python=sys.executable):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -51,7 +51,7 @@ def jupyter(folder):
     ):
         (settings / f"{plugin}-extension").mkdir(parents=True, exist_ok=True)
         (settings / f"{plugin}-extension" / f"{name}.jupyterlab-settings").write_text(text)
-    line = [sys.executable, "-m", "trtlab", "lab", *options]
+    line = [python, "-m", "trtlab", "lab", *options]
     server = psutil.Popen(
         line, cwd=folder, env=os.environ | private, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
@@ -63,6 +63,8 @@ def jupyter(folder):
                 ).close()
                 break
             time.sleep(0.2)
+        else:
+            raise TimeoutError("JupyterLab did not answer.")
         yield f"http://127.0.0.1:{port}"
     finally:
         for process in [*server.children(recursive=True), server]:

@@ -22,8 +22,8 @@ def classic_python():
 
 @pytest.fixture(scope="session")
 def gpu():
-    """Settings for whichever library trtlab chooses here."""
-    return {"target": runnable("auto")}
+    """Settings for the user's own library: whichever trtlab chooses here, or `make test-gpu TARGET=...`."""
+    return {"target": runnable(os.environ.get("TRTLAB_TEST_TARGET") or "auto")}
 
 
 @pytest.fixture(scope="session")

@@ -52,3 +52,17 @@ def test_wrong_numbers_fail_the_accuracy_stage(rtx16):
 )
 def test_the_parser_of_8_6_is_understood(name, nodes, trt86):
     assert blamed(trtlab.diagnose(load_case(name, **trt86))) == nodes
+
+
+def test_a_batch_runs_each_model_on_a_gpu(gpu):
+    batch = trtlab.diagnose_many([trtlab.example("classifier"), trtlab.example("encoder")], jobs=2, **gpu)
+    assert [(verdict.status, verdict.not_run) for verdict in batch.models] == [("passed", ())] * 2, batch
+
+
+def test_strong_typing_runs_or_is_refused_by_name(any_library):
+    case = trtlab.load(trtlab.example("classifier"), precision="fp16", strongly_typed=True, **any_library)
+    if trtlab.doctor(any_library["target"]).target.facts["has_strong_typing"]:
+        assert trtlab.diagnose(case).ok
+    else:
+        with pytest.raises(trtlab.InputError, match="no strong typing"):
+            trtlab.diagnose(case)

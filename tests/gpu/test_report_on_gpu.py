@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -24,3 +25,10 @@ def test_a_run_time_and_an_accuracy_failure_replay(name, words, anonymize, rtx16
     assert trtlab.replay(tmp_path / "bug.zip").reproduced
     run = repro(tmp_path / "bug.zip", sys.executable)
     assert run.returncode == 1 and words in run.stdout, run.stdout[-1500:]
+
+
+def test_the_script_keeps_the_same_layers_in_fp32(trt86, tmp_path):
+    case = load_case("scatternd-add", precision="fp16", keep_fp32=["/model.4/MatMul"], **trt86)
+    trtlab.report(case, tmp_path / "bug.zip", reduce=False)
+    run = repro(tmp_path / "bug.zip", os.environ["TRT86_PYTHON"])
+    assert run.returncode == 1 and "relative error" in run.stdout, run.stdout[-1500:]
