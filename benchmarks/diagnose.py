@@ -17,10 +17,16 @@ print(time.perf_counter() - started)"""
 
 if __name__ == "__main__":
     piper, minilm = real_model("piper"), real_model("minilm")
-    row("Model", "diagnose (s)", "Peer", "Peer (s)", "Ratio")
+    row("What", "trtlab (s)", "Peer", "Peer (s)", "Ratio")
+    onnx, bare, used = (
+        min(measure([sys.executable, "-c", code]).seconds for _ in range(3))
+        for code in ("import onnx", "import trtlab", "from trtlab import diagnose")
+    )
+    row("`import trtlab`", f"{bare:.2f}", "`import onnx`", f"{onnx:.2f}", bare / onnx)
+    row("`from trtlab import diagnose`", f"{used:.2f}", "`import onnx`", f"{onnx:.2f}", used / onnx)
     ours = min(measure([*TRTLAB, "diagnose", piper]).seconds for _ in range(3))
     parse = min(float(measure([sys.executable, "-c", BARE_PARSE, piper]).output) for _ in range(3))
     row("Piper", ours, "one call of the parser", f"{parse:.2f}", ours / parse)
     ours = min(measure([*TRTLAB, "diagnose", minilm]).seconds for _ in range(3))
     convert = min(measure([*POLYGRAPHY, "convert", minilm, "--convert-to", "trt", "-o", "e"]).seconds for _ in range(3))
-    row("MiniLM", ours, "`polygraphy convert`", convert, ours / convert)
+    row("MiniLM", ours, "`polygraphy convert`", convert, f"{ours / convert:.2f}")

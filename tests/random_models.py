@@ -389,6 +389,20 @@ def affine_grid(random):
     )
 
 
+@makes("by-formula")
+def integer_product(random):
+    left = shape_of(random, 2, 4)
+    return graph(
+        "[it] y = MatMul(a, b)", {"a": random.integers(-99, 99, left), "b": random.integers(-99, 99, [left[-1], 3])}
+    )
+
+
+@makes("add-an-axis")
+def best_of_a_vector(random):
+    body = f"[it] y = Arg{pick(random, 'Max', 'Min')}<keepdims={pick(random, 0, 1)}, axis={pick(random, 0, -1)}>(x)"
+    return graph(body, {"x": random.permutation(random.integers(2, 30))})
+
+
 @makes("drop-unread-outputs")
 def unread_outputs(random):
     shape = shape_of(random, 2, 3, least=2)

@@ -1,10 +1,12 @@
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from onnxruntime import quantization
 from polygraphy.backend.onnxrt import OnnxrtRunner
 from support import CASES, HEALTHY, LABELS, by_rule, load_case, text_model
 
@@ -313,3 +315,39 @@ def test_an_if_that_turns_between_the_profiles_corners_is_noticed():
 def test_other_forms_of_the_same_kinds(text, profile):
     result = trtlab.fix(trtlab.load(text_model(f"g {text}"), profile=profile))
     assert result.ok and result.applied[0].match.relative_error == 0, result
+
+
+@pytest.mark.parametrize(
+    ("text", "rewrite"),
+    [
+        ("(int16[4] x) => (int16[4] y) { y = Max(x, x) }", "nearest-type"),
+        (
+            """(uint8[1,3,8,8] x) => (float[1,3,5,5] y) <int64[4] s = {1,3,5,5}> { r = Resize<mode="linear">(x, , , s) y = Cast<to=1>(r) }""",
+            "resize-in-float",
+        ),
+    ],
+)
+def test_a_type_that_needs_leave(text, rewrite):
+    model = text_model(f"g {text}")
+    assert trtlab.fix(model).to_allow == (rewrite,)
+    assert trtlab.fix(model, allow=rewrite).ok
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_what_onnx_runtimes_quantizer_writes_is_repaired(form, per_channel, tmp_path):
+    source, quantized = trtlab.example("classifier"), tmp_path / "quantized.onnx"
+    if form == "dynamic":
+        quantization.quantize_dynamic(
+            source, quantized, per_channel=per_channel, weight_type=quantization.QuantType.QUInt8
+        )
+    else:
+        feeds = (trtlab.load(source, seed=seed).inputs for seed in range(4))
+        options = {"quant_format": quantization.QuantFormat[form], "activation_type": quantization.QuantType.QUInt8}
+        quantization.quantize_static(
+            source, quantized, SimpleNamespace(get_next=lambda: next(feeds, None)), per_channel=per_channel, **options
+        )
+    result = trtlab.fix(quantized, allow="all")
+    assert (
+        result.ok and "dequantize" in rewrites_of(result.applied) and result.applied[-1].match.relative_error < 0.1
+    ), result

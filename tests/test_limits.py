@@ -65,3 +65,9 @@ def test_a_chain_deeper_than_pythons_stack_is_diagnosed_reduced_and_repaired():
     model = text_model(f"g (float[2,2] t0) => (float y) {{ {steps} [det] y = Det(t3000) }}")
     assert trtlab.diagnose(model).errors[0].nodes == trtlab.reduce(model).nodes == ("det",)
     assert trtlab.fix(model).ok
+
+
+def test_a_huge_config_is_refused(tmp_path):
+    (tmp_path / "config.txt").write_text("#" * (2 << 20))
+    with pytest.raises(trtlab.InputError, match="1 MiB"):
+        trtlab.load(tmp_path / "config.txt")

@@ -43,8 +43,10 @@ def import_settings(source: object) -> Imported | None:
     if not os.path.isfile(text):
         return _from_trtexec(text) if _COMMAND.search(clean_line(text)) else None
     path = Path(text)
-    if path.suffix.lower() not in _CONFIG_SUFFIXES or path.stat().st_size > _CONFIG_BYTES:
+    if path.suffix.lower() not in _CONFIG_SUFFIXES:
         return None
+    if path.stat().st_size > _CONFIG_BYTES:
+        raise InputError(f"{path} is over {_CONFIG_BYTES >> 20} MiB, the limit for a config. Is it a log, or a model?")
     text = "\n".join(clean_line(line).expandtabs(2) for line in read_text(path).splitlines())
     if re.search(r"^\s*(?:\[\s*property\s*\]|property\s*:)", text, re.IGNORECASE | re.MULTILINE):
         return _from_deepstream(text, path)

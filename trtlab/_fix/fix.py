@@ -75,8 +75,8 @@ def _hazards(state: State) -> Iterator[Finding]:
 def _remarks(search: Search, state: State, further: State, stopped: bool) -> Iterator[Finding]:
     if stopped:
         yield rule("interrupted").finding("observed")
-    if any(change.match is None for change in state.changes):
-        yield rule("repair-unproved").finding("predicted", search.prover(State((), (), frozen=state.frozen)).obstacle)
+    if state.obstacle:
+        yield rule("repair-unproved").finding("predicted", state.obstacle)
     used = {change.rewrite for change in further.changes}
     if further.errors and (refusals := [f"{name}: {why}" for name, why in search.refusals.items() if name not in used]):
         yield rule("repair-declined").finding("observed", "\n".join(refusals))

@@ -34,6 +34,8 @@ class State:
     by_rows: bool = False
     #: What later models are compared with: the original, or else the first of its repairs that can be run.
     baseline: Case | None = None
+    #: Why the original gave nothing to compare with, once a change has gone unproved.
+    obstacle: str = ""
     engines: EngineCheck | None = None
 
     @property
@@ -74,7 +76,7 @@ class Search:
         self.best = State((self._original,), (self._diagnose(self._original),))
         return self.best
 
-    def prover(self, state: State) -> Prover:
+    def _prover(self, state: State) -> Prover:
         case = state.baseline or self._original
         key = (case.model.digest, tuple(state.frozen), state.by_rows)
         if key not in self._provers:
@@ -127,7 +129,7 @@ class Search:
             by_rows=state.by_rows or proposal.frees_batch,
             engines=None,
         )
-        prover = self.prover(new)
+        prover = self._prover(new)
         try:
             match = prover.measure(new.cases, new.tables)
         except Mismatch as mismatch:
@@ -141,8 +143,11 @@ class Search:
         if match and not prover.accepts(match, new.tolerance):
             self.refusals[rewrite.id] = f"Its result does not match: the relative error is {match.relative_error:.2g}."
             return None
-        if match is None and len(new.cases) == 1 and not new.tables:
-            new = replace(new, baseline=new.cases[0])
+        if match is None:
+            can_stand_in = len(new.cases) == 1 and not new.tables
+            new = replace(
+                new, baseline=new.cases[0] if can_stand_in else new.baseline, obstacle=state.obstacle or prover.obstacle
+            )
         diagnoses = tuple(map(self._diagnose, new.cases))
         before, after = _nodes(state.cases[at]), {n: op for case in proposal.cases for n, op in _nodes(case).items()}
         gone, came = ({n: op for n, op in a.items() if n not in b} for a, b in ((before, after), (after, before)))
@@ -156,7 +161,7 @@ class Search:
         new = replace(new, diagnoses=diagnoses, changes=(*state.changes, change))
         if not new.errors and (target := diagnoses[0].target) and not target.cannot_run:
             new = replace(
-                new, engines=check_engines([each.case for each in diagnoses], self.prover(new).probes, target)
+                new, engines=check_engines([each.case for each in diagnoses], self._prover(new).probes, target)
             )
         return new
 

@@ -59,6 +59,14 @@ def _near_zero(e: Editor, node: NodeProto) -> str:
     return e.op("Where", e.op("Less", e.op("Abs", x), e.number(0.05, x)), series, plain)
 
 
+def _integer_product(e: Editor, node: NodeProto) -> str:
+    left, right = node.input
+    if not e.type(left).is_integer or min(e.rank(left), e.rank(right)) < 2:
+        raise Declined
+    terms = e.op("Mul", idioms.unsqueezed(e, left, -1), idioms.unsqueezed(e, right, -3))
+    return e.op("ReduceSum", terms, axes=[-2], keepdims=0)
+
+
 def _affine_grid(e: Editor, node: NodeProto) -> str:
     """ONNX's own definition has an If for each rank, which TensorRT refuses."""
     theta, size = node.input
@@ -86,6 +94,7 @@ def _affine_grid(e: Editor, node: NodeProto) -> str:
 _FORMULAS: dict[str, Lowering] = {
     "AffineGrid": _affine_grid,
     "Det": _determinant,
+    "MatMul": _integer_product,
     "Mod": _modulo,
     "CumProd": _running_product,
     "Log1p": _near_zero,

@@ -144,7 +144,8 @@ def _with_holes(case: Case, names: Sequence[str]) -> Case:
 def _treats_rows_alone(case: Case, names: Sequence[str]) -> bool:
     holed = _with_holes(case, names)
     new = [name for name in holed.model.graph.by_name if name.rpartition("/")[0] in names]
-    selection = _Selection(holed, [name for name in new if holed.model.graph.by_name[name].op_type == "NonZero"], True)
+    nonzeros = [name for name in new if holed.model.graph.by_name[name].op_type == "NonZero"]
+    selection = _Selection(holed, nonzeros, masks_agree=True)
     ends, results = [node.output[0] for node in selection.ends], []
     for model in (holed.model, selection.dense().model):
         part = cutting.cut(model, model.graph.ancestors(ends), ends, lambda _: UNKNOWN)

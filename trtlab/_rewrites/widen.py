@@ -1,5 +1,6 @@
 """BOOL and small integers, computed in a wider type that the operator takes."""
 
+import contextlib
 import functools
 from collections.abc import Collection, Iterator, Sequence
 
@@ -34,8 +35,8 @@ _ONLY_FLOAT = op_set("MaxPool Resize")
 class _Widener:
     """Holds each tensor of these types in the wider one, from the first node that is rewritten to the last."""
 
-    def __init__(self, elements: Collection[int]) -> None:
-        self._elements = elements
+    def __init__(self, elements: Collection[int], interpolates: bool) -> None:
+        self._elements, self._interpolates = elements, interpolates
         #: By a narrow tensor's name: its wide form, and that form's type.
         self._wide: dict[str, tuple[str, int]] = {}
 
@@ -55,7 +56,7 @@ class _Widener:
         rounds = op == "Resize" and walk.attribute(node, "mode", "nearest") != "nearest"
         if (
             not narrow
-            or rounds
+            or (rounds and not self._interpolates)
             or op not in _SELECTING | _OVERFLOWING | _ONLY_FLOAT | MEASURING_OPS | {"Cast", "CastLike"}
         ):
             raise Declined
@@ -72,6 +73,7 @@ class _Widener:
             results = [idioms.cast(e, inputs[0], _WIDER[target] if node.output[0] in narrow else target)]
         else:
             results = e.again(node, *inputs)
+            results = [e.op("Floor", results[0])] if rounds else results
         # A float that does not fit has no defined result, but an integer wraps around.
         overflows = op in _OVERFLOWING or (op.startswith("Cast") and e.type(node.input[0]).is_integer)
         for at, name in enumerate(node.output):
@@ -96,26 +98,23 @@ def _wrapped(e: Editor, value: str, element: int) -> str:
     return e.op("Add", idioms.remainder(e, e.op("Add", towards_zero, period), period), number(limits.min))
 
 
-def _widen_all(editor: Editor, widener: _Widener, nodes: Sequence[NodeProto]) -> None:
-    for node in nodes:
-        try:
-            editor.replace(node, widener.lower)
-        except Declined:
-            continue
-
-
-def _propose(case: Case, names: Sequence[str]) -> Iterator[Proposal]:
+def widened(case: Case, names: Sequence[str], interpolates: bool = False) -> Case:
+    """Unless it ``interpolates``, a Resize that is not to the nearest element is left alone."""
     editor = Editor(case, names=names)
     blamed, types = editor.nodes_named(names), editor.model.quick_types
     tensors = [name for node in blamed for name in (*node.input, *node.output) if name in types]
     elements = {types[name].element for name in tensors} & _WIDER.keys()
-    if elements <= {_T.BOOL, _T.INT8}:  # These are at home in TensorRT, and only some operators refuse them.
-        _widen_all(editor, _Widener(elements), blamed)
-    else:
-        _widen_all(editor, _Widener(elements - {_T.BOOL, _T.INT8}), list(editor.graph.by_name.values()))
-    if not editor.changed:
-        raise Declined
-    yield Proposal((editor.result(),))
+    # BOOL and INT8 are at home in TensorRT, and only some operators refuse them. The others must go everywhere.
+    foreign = elements - {_T.BOOL, _T.INT8}
+    widener = _Widener(foreign or elements, interpolates)
+    for node in editor.graph.by_name.values() if foreign else blamed:
+        with contextlib.suppress(Declined):
+            editor.replace(node, widener.lower)
+    return editor.result()
+
+
+def _propose(case: Case, names: Sequence[str]) -> Iterator[Proposal]:
+    yield Proposal((widened(case, names),))
 
 
 REWRITE = Rewrite(
