@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -142,3 +143,18 @@ def test_a_cluster_survives_a_worker_that_dies(cli, folder, tmp_path):
             client.restart()
             (lost,) = trtlab.diagnose_many(folder / "good.ONNX", scheduler=client, plugins=plugin).models
     assert lost.status == "error" and "KilledWorker" in lost.errors[0].message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs links, pipes, and names that are not UTF-8.")
+def test_links_pipes_and_garbled_names(tmp_path):
+    for name in ("models", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "models" / "linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "models")
+    os.mkfifo(tmp_path / "models" / "pipe.onnx")
+    for name, op in (("\udcfe.onnx", "Det"), ("\udcff.onnx", "Neg")):
+        file = tmp_path / "elsewhere" / name
+        file.write_bytes(text_model(f"g (float[9,9] x) => (float[] y) {{ y = {op}(x) }}").SerializeToString())
+        os.utime(file, (0, 0))
+    for _ in range(2):
+        assert list(statuses(trtlab.diagnose_many(tmp_path / "models")).values()) == ["failed", "passed", "error"]

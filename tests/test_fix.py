@@ -351,3 +351,12 @@ def test_what_onnx_runtimes_quantizer_writes_is_repaired(form, per_channel, tmp_
     assert (
         result.ok and "dequantize" in rewrites_of(result.applied) and result.applied[-1].match.relative_error < 0.1
     ), result
+
+
+def test_a_range_that_is_too_wide_is_narrowed_step_by_step():
+    model = text_model(
+        """g (float[4] k, float[8] x) => (float[] y) <float three = {3}> { m = Mul(k, k) z = Sub(m, m) a = Add(z, three)
+        t = ReduceMax(a) n = Cast<to=7>(t) y, i = TopK(x, n) }"""
+    )
+    (span,) = trtlab.fix(model, allow="split").cases[1].shape_values.values()
+    assert (span.min, span.max) == ((1,), (6,))

@@ -72,8 +72,18 @@ def _files(models: Iterable[PathLike]) -> Iterator[str]:
         if not os.path.isdir(path):
             yield str(path)
             continue
-        # Hidden folders hold virtual environments and Jupyter's checkpoints, and macOS adds `._NAME` files.
-        visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
-        if not (found := sorted(str(f) for f in visible if f.suffix.lower() == ".onnx" and not f.is_dir())):
+        if not (found := sorted(_models_under(path))):
             raise InputError(f"{path} holds no .onnx file.")
         yield from found
+
+
+def _models_under(root: Path) -> Iterator[str]:
+    """Hidden folders hold virtual environments and Jupyter's checkpoints, and macOS adds `._NAME` files."""
+    seen = set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        yield from (str(Path(folder, n)) for n in names if n.lower().endswith(".onnx") and not n.startswith("."))

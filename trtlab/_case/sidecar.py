@@ -30,7 +30,7 @@ def inputs_path(model: Path) -> Path:
 
 
 def _private_record(model: Path, settings: str) -> Path:
-    key = hashlib.sha256(f"{model.resolve()}\n{settings}".encode(errors="replace")).hexdigest()
+    key = hashlib.sha256(f"{model.resolve()}\n{settings}".encode(errors="surrogatepass")).hexdigest()
     return own_folder("state") / "saved-cases" / f"{key}.json"
 
 

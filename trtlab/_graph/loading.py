@@ -2,6 +2,7 @@
 
 import graphlib
 import heapq
+import os
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -38,6 +39,9 @@ def load_model(source: PathLike | ModelProto | bytes) -> Model:
         return adopt(_parse(data, "The model"), "model.onnx", None)
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
         raise InputError(f"A model is a path or an onnx.ModelProto, not a {type(source).__name__}.")
+    # Opening a pipe waits for its writer, and a model is read twice.
+    if os.path.exists(source) and not (os.path.isfile(source) or os.path.isdir(source)):
+        raise InputError(f"{source} is a pipe or a device. Save the model to a file.")
     path = existing_file(source, "an ONNX model")
     with path.open("rb") as file:
         _refuse_impostor(file.read(512), str(path))

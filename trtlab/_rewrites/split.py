@@ -21,7 +21,8 @@ from trtlab._rewrites.probes import probes, values_on
 from trtlab._rewrites.rewrite import Proposal, Rewrite
 from trtlab._shapes.paths import value_paths
 
-_MARGIN = 4
+#: How far past the largest size seen the second model is to go, the most generous first. At 0 it takes only those seen.
+_MARGINS = (4, 2, 1, 0)
 
 
 def _sizes_from_data(cutter: Cutter, names: Sequence[str]) -> list[str]:
@@ -81,11 +82,11 @@ def _observed(case: Case, sizes: Sequence[str]) -> dict[str, Array]:
     return {name: np.array([row[name].reshape(-1) for row in rows], np.int64) for name in sizes}
 
 
-def _range(seen: Array, widened: bool) -> Range:
+def _range(seen: Array, margin: int) -> Range:
     low, high = seen.min(0), seen.max(0)
-    if widened:
+    if margin:
         free = (low != high) | (seen.shape[1] == 1)
-        low, high = np.where(free, np.minimum(low, 1), low), np.where(free, np.maximum(high * _MARGIN, high), high)
+        low, high = np.where(free, np.minimum(low, 1), low), np.where(free, np.maximum(high * margin, high), high)
     return Range(*(tuple(row.tolist()) for row in (low, seen[0], high)))
 
 
@@ -104,8 +105,8 @@ def _propose(case: Case, names: Sequence[str]) -> Iterator[Proposal]:
     rest = cutter.cut(second, [name for name in graph.outputs if name not in early])
     seen = _observed(case, sizes)
     chosen_by_if = {name for name in sizes if graph.maker[name].op_type == "If"}
-    for widened in (True, False):
-        ranges = {name: _range(seen[name], widened and name not in chosen_by_if) for name in sizes if name in passed}
+    for margin in _MARGINS:
+        ranges = {name: _range(seen[name], 0 if name in chosen_by_if else margin) for name in sizes if name in passed}
         note = listing(f"{name} may be {span}" for name, span in ranges.items())
         yield Proposal(
             (first, rest.evolve(shape_values={**rest.shape_values, **ranges})), f"In the second model, {note}."

@@ -84,7 +84,7 @@ class TrialCache:
 
 
 def _short(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()[:20]
+    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()[:20]
 
 
 def clear() -> int:

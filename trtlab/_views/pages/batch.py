@@ -16,13 +16,18 @@ def _row(verdict: Verdict) -> tuple[object, ...]:
     return verdict.model, verdict.status, verdict.stage, rules, nodes, verdict.seconds
 
 
+def _why(verdict: Verdict) -> str:
+    reason = verdict.errors[0].message.splitlines()[-1]
+    return reason if verdict.model in reason else f"{verdict.model}: {reason}"
+
+
 @page.register
 def _batch(result: Batch) -> Page:
     models = result.models
     columns = ("Model", "Status", "Fails at", "Errors", "Nodes", "Seconds")
     blocks: list[Block] = [Table(columns, list(map(_row, models)), len(models))]
     broken = (verdict for verdict in models if verdict.status == "error")
-    blocks += [Paragraph(f"{verdict.model}: {verdict.errors[0].message.splitlines()[-1]}") for verdict in broken]
+    blocks += [Paragraph(_why(verdict)) for verdict in broken]
     if skipped := dict.fromkeys(stage for verdict in models if verdict.status == "passed" for stage in verdict.not_run):
         blocks.append(Paragraph(f"Not run for the models that passed: {listing(skipped)}."))
     if resumed := sum(verdict.resumed for verdict in models):
