@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from trtlab._base import progress
