@@ -25,14 +25,16 @@ class Run:
     output: str
 
 
-def measure(command, folder=None, limit=900, **variables):
-    """Each run has a cold cache of its own."""
+def measure(command, folder=None, limit=900, memory=True, **variables):
+    """Each run has a cold cache of its own. Watching the memory takes a share of the cores, so it can be left out."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
         environment = {**os.environ, "TRTLAB_HOME": home, "POLYGRAPHY_USE_TENSORRT_RTX": "1", **variables}
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(
             list(map(str, command)), cwd=folder or home, env=environment, stdout=output, stderr=subprocess.DEVNULL
         )
+        if not memory:
+            process.wait()
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 tree = [process, *process.children(recursive=True)]

@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -13,29 +14,24 @@ from trtlab._base.result import SCHEMA
 from trtlab._base.wording import printable
 from trtlab._cli import failures, measures, setup
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    failures.diagnose,
-    failures.fix,
-    failures.explain,
-    failures.shapes,
-    failures.reduce,
-    failures.extract,
-    failures.report,
-    failures.replay,
-    measures.compare,
-    measures.precision,
-    measures.profile,
-    setup.show,
-    setup.cache,
-    setup.doctor,
-    setup.demo,
-):
-    app.command()(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(setup.lab)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(failures.diagnose, failures.fix, failures.explain, failures.shapes),
+    *(failures.reduce, failures.extract, failures.report, failures.replay),
+    *(measures.compare, measures.precision, measures.profile),
+    *(setup.show, setup.cache, setup.doctor, setup.demo, setup.lab),
+)
+_PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
-@app.callback(invoke_without_command=True)
+def _app(first_word: str) -> typer.Typer:
+    """With only the command that is called, if one is, since setting up every option of all of them is slow."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_root)
+    for command in [command for command in _COMMANDS if command.__name__ == first_word] or _COMMANDS:
+        app.command(context_settings=_PASSING_ON if command is setup.lab else None)(command)
+    return app
+
+
 def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """Find out why TensorRT rejects, crashes on, gets wrong or runs slowly an ONNX model."""
     if version:
@@ -48,7 +44,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # A node's name need not fit the console's code page.
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = app(prog_name="trtlab")
+        status = _app("".join(sys.argv[1:2]))(prog_name="trtlab")
     except TrtlabError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     sys.exit(status)

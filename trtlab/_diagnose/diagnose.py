@@ -22,7 +22,7 @@ from trtlab._diagnose.repairs import with_repairs
 from trtlab._diagnose.sizes import SizeCheck
 from trtlab._diagnose.witness import Witness, locating_seconds
 from trtlab._knowledge.blame import explain_complaint, match_complaint
-from trtlab._knowledge.catalog import rule
+from trtlab._knowledge.catalog import compile_ahead, rule
 from trtlab._knowledge.findings import Finding, merged
 from trtlab._knowledge.ranges import supplied_ranges
 from trtlab._reduce.cutter import Cutter
@@ -91,6 +91,7 @@ class _Examination:
             self._why_not_run = str(problem)
             self._findings.append(rule("no-tensorrt").finding("observed", str(problem)))
             return
+        compile_ahead()
         with contextlib.closing(SizeCheck(self._case, ahead=self._thorough and bool(target.cannot_run))) as sizes:
             self._examine(target, sizes)
 

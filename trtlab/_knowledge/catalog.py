@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,6 +93,12 @@ def rule(name: str) -> Rule:
 @functools.cache
 def _patterns() -> list[tuple[Rule, re.Pattern[str]]]:
     return [(entry, re.compile(pattern, re.IGNORECASE)) for entry in rules().values() for pattern in entry.match]
+
+
+def compile_ahead() -> None:
+    """In the background, for a caller that is about to wait for TensorRT."""
+    if not _patterns.cache_info().currsize:
+        threading.Thread(target=_patterns, name="trtlab-rules", daemon=True).start()
 
 
 @functools.cache
