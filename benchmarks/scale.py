@@ -125,7 +125,9 @@ if __name__ == "__main__":
         for factor in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 path = make(Path(folder), size * factor)
-                runs.append([measure([*command, path]) for _, command, _ in commands])
+                # Whichever goes first pays for writing the file out and for memory that was never touched.
+                rounds = [[measure([*command, path]) for _, command, _ in commands] for _ in range(2)]
+                runs.append([min(pair, key=lambda run: run.seconds) for pair in zip(*rounds, strict=True)])
         for (name, _, status), *pair in zip(commands, *runs, strict=True):
             assert [run.status for run in pair] == [status, status], (name, pair)
             row(
