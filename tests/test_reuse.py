@@ -11,7 +11,7 @@ import pytest
 from support import LABELS, load_case, text_model
 
 import trtlab
-from trtlab._runtime import cache, engine_store, pool
+from trtlab._runtime import cache, file_store, pool
 from trtlab._runtime.process import Died, Refused, Worker
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
@@ -39,7 +39,7 @@ def test_one_build_serves_diagnose_shapes_and_build(builds, tmp_path):
     built = trtlab.build(HEALTHY, tmp_path / "a.engine")
     assert len(builds) == 1
     assert built.cached and "from the cache" in str(built)
-    assert built.engines[0].read_bytes() == engine_store.engine_files()[0].read_bytes()
+    assert built.engines[0].read_bytes() == file_store.engine_files()[0].read_bytes()
 
 
 def test_a_first_build_is_made_once_and_not_called_cached(builds, tmp_path):
@@ -118,20 +118,20 @@ def copied(file):
 )
 def test_an_engine_that_may_be_somebody_elses_is_never_taken(tamper, builds):
     trtlab.sweep_shapes(HEALTHY)
-    tamper(*engine_store.engine_files())
+    tamper(*file_store.engine_files())
     assert trtlab.sweep_shapes(HEALTHY).ok and len(builds) == 2
 
 
 def test_the_oldest_engines_go_at_the_cap_and_clear_takes_all(monkeypatch, cli):
     trtlab.diagnose(HEALTHY)
-    (first,) = engine_store.engine_files()
+    (first,) = file_store.engine_files()
     monkeypatch.setenv("TRTLAB_CACHE_SIZE", f"{first.stat().st_size * 3 // 2}B")
     trtlab.diagnose(trtlab.load(HEALTHY, workspace="1G"))
-    (second,) = engine_store.engine_files()
+    (second,) = file_store.engine_files()
     assert second != first and f"{second.stat().st_size:,} bytes" in cli("cache").out
     cli("cache", "--clear")
     monkeypatch.setenv("TRTLAB_CACHE_SIZE", "0")
-    assert trtlab.diagnose(HEALTHY).ok and not engine_store.engine_files()
+    assert trtlab.diagnose(HEALTHY).ok and not file_store.engine_files()
 
 
 def test_a_time_out_is_not_remembered():

@@ -19,7 +19,7 @@ from trtlab._graph.weights import Array
 from trtlab._runtime import capabilities, pool, remote
 from trtlab._runtime.cache import can_be_kept, content_of, is_of_the_moment
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.engine_store import StoredBuild
+from trtlab._runtime.file_store import StoredBuild
 from trtlab._runtime.outcome import (
     Complaint,
     Interrupted,

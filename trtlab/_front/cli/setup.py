@@ -38,14 +38,14 @@ def show(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
     """Show where verdicts and engines are cached, or delete them."""
     from trtlab._runtime import cache as verdicts
-    from trtlab._runtime import engine_store
+    from trtlab._runtime import file_store
 
     if clear:
-        print(f"Freed {verdicts.clear() + engine_store.clear():,} bytes.")
+        print(f"Freed {verdicts.clear() + file_store.clear():,} bytes.")
         return
-    file, engines = verdicts.cache_file(), sum(each.stat().st_size for each in engine_store.engine_files())
+    file, engines = verdicts.cache_file(), sum(each.stat().st_size for each in file_store.engine_files())
     print(f"{file}: {file.stat().st_size if file.exists() else 0:,} bytes")
-    print(f"{engine_store.engine_folder()}: {engines:,} bytes, of at most {engine_store.room():,}")
+    print(f"{file_store.engine_folder()}: {engines:,} bytes, of at most {file_store.room():,}")
 
 
 def doctor(target: Annotated[str | None, typer.Option(help=TARGET_HELP)] = None, as_json: Json = False) -> None:
