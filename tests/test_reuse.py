@@ -11,8 +11,11 @@ import pytest
 from support import LABELS, load_case, text_model
 
 import trtlab
-from trtlab._runtime import cache, file_store, pool
+from trtlab._runtime import cache, file_store, kept_values, pool
 from trtlab._runtime.process import Died, Refused, Worker
+from trtlab._runtime.timing_cache import TimingCache
+from trtlab._runtime.trial import target_of
+from trtlab._work.compare.backends import Reference
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
 
@@ -39,7 +42,7 @@ def test_one_build_serves_diagnose_shapes_and_build(builds, tmp_path):
     built = trtlab.build(HEALTHY, tmp_path / "a.engine")
     assert len(builds) == 1
     assert built.cached and "from the cache" in str(built)
-    assert built.engines[0].read_bytes() == file_store.engine_files()[0].read_bytes()
+    assert built.engines[0].read_bytes() == file_store.files("engine")[0].read_bytes()
 
 
 def test_a_first_build_is_made_once_and_not_called_cached(builds, tmp_path):
@@ -118,20 +121,20 @@ def copied(file):
 )
 def test_an_engine_that_may_be_somebody_elses_is_never_taken(tamper, builds):
     trtlab.sweep_shapes(HEALTHY)
-    tamper(*file_store.engine_files())
+    tamper(*file_store.files("engine"))
     assert trtlab.sweep_shapes(HEALTHY).ok and len(builds) == 2
 
 
 def test_the_oldest_engines_go_at_the_cap_and_clear_takes_all(monkeypatch, cli):
     trtlab.diagnose(HEALTHY)
-    (first,) = file_store.engine_files()
+    (first,) = file_store.files("engine")
     monkeypatch.setenv("TRTLAB_CACHE_SIZE", f"{first.stat().st_size * 3 // 2}B")
     trtlab.diagnose(trtlab.load(HEALTHY, workspace="1G"))
-    (second,) = file_store.engine_files()
+    (second,) = file_store.files("engine")
     assert second != first and f"{second.stat().st_size:,} bytes" in cli("cache").out
     cli("cache", "--clear")
     monkeypatch.setenv("TRTLAB_CACHE_SIZE", "0")
-    assert trtlab.diagnose(HEALTHY).ok and not file_store.engine_files()
+    assert trtlab.diagnose(HEALTHY).ok and not file_store.files("engine")
 
 
 def test_a_time_out_is_not_remembered():
@@ -242,3 +245,31 @@ def test_a_damaged_record_is_passed_over_and_a_wrong_size_is_refused_at_once(mon
     with pytest.raises(trtlab.InputError, match="TRTLAB_CACHE_SIZE"):
         trtlab.sweep_shapes(HEALTHY)
     assert len(builds) == 2
+
+
+def test_slow_reference_values_serve_another_precision_but_not_other_data(monkeypatch):
+    monkeypatch.setattr(kept_values, "_WORTH_KEEPING_SECONDS", 0)
+    opened, call = [], Worker.call
+    monkeypatch.setattr(Worker, "call", lambda *given, **named: opened.append(given[1]) or call(*given, **named))
+    model = text_model("m (float[3] x) => (float[3] file, bool[3] b) { file = Relu(x) b = Less(x, file) }")
+    case = trtlab.load(model, inputs={"x": np.float32([-1, 0, 2])})
+
+    def runs_of(case):
+        opened.clear()
+        values = Reference(case, [case.inputs]).values(["b", "file"])
+        np.testing.assert_array_equal(values["file"], np.maximum(case.inputs["x"], 0), strict=True)
+        np.testing.assert_array_equal(values["b"], case.inputs["x"] < 0, strict=True)
+        return opened.count("open")
+
+    others = [case.replace(precision="fp16"), case.replace(inputs={"x": np.float32([3, -1, 0])}), case.uncached()]
+    assert list(map(runs_of, [case, *others])) == [1, 0, 1, 1]
+
+
+def test_timings_serve_other_models_but_not_other_build_options(cli):
+    case = trtlab.load(HEALTHY)
+    target = target_of(case)
+    TimingCache(case, target).write(b"timings")
+    others = [trtlab.load(FAILING), case.replace(optimization_level=0), case.replace(workspace="1G")]
+    assert [TimingCache(each, target).read() for each in others] == [b"timings", b"", b""]
+    cli("cache", "--clear")
+    assert TimingCache(case, target).read() == b""

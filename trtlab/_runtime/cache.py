@@ -7,6 +7,7 @@ when it cannot be read or written, the work goes on without it.
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import json
 import os
 import re
@@ -26,6 +27,8 @@ from trtlab._runtime.process import library_variables
 #: Past this, the oldest entries go.
 MAX_BYTES = 64 << 20
 SIZE_VARIABLE = "TRTLAB_CACHE_SIZE"
+#: The packages whose answers go into what is kept, besides those of the target.
+_PACKAGES = ("numpy", "onnx", "onnxruntime", "onnx_shape_inference")
 #: A failure in these words may be gone once the machine has room, or its GPU is free. The last is Python's own.
 _OF_THE_MOMENT = re.compile(
     r"cuda|illegal (memory|address)|memory|alloc|no space|(?-i:^\w*(Error|Exception): )", re.IGNORECASE | re.MULTILINE
@@ -40,6 +43,10 @@ def surroundings() -> list[object]:
     """What a verdict rests on besides its case and its target."""
     own = (item for item in os.environ.items() if item[0].startswith("TRTLAB_") and item[0] != SIZE_VARIABLE)
     return [_own_stamp(), sorted([*own, *library_variables().items()])]
+
+
+def package_stamps() -> list[object]:
+    return [stamp(spec.origin) for name in _PACKAGES if (spec := importlib.util.find_spec(name)) and spec.origin]
 
 
 def is_of_the_moment(error: str) -> bool:

@@ -51,6 +51,11 @@ class TargetInfo:
     def weakly_typed(self) -> bool:
         return bool(self.facts.get("weakly_typed"))
 
+    @property
+    def builds_faster_at_level_0(self) -> bool:
+        """TensorRT-RTX takes an optimization level too, but builds no faster at a low one."""
+        return self.library == "tensorrt" and version_numbers(self.version) >= (8, 6)
+
     def types_weakly(self, case: Case) -> bool:
         """Whether this case's precision goes by builder flags here. TensorRT 10 can do it either way."""
         return self.weakly_typed and not (self.facts.get("has_strong_typing") and wants_strong_typing(case))

@@ -1,4 +1,4 @@
-"""Engines that were built here, kept so that the next command on the same case need not build again.
+"""The large things in the cache: engines, timing caches and reference values. They share one size cap.
 
 Loading an engine runs its code. So a file is loaded only if it is this user's, nobody else can write it, and it has
 the very stamp that it had when trtlab wrote it. A copy from another machine has a new one.
@@ -11,7 +11,7 @@ import os
 import stat
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from trtlab._base.errors import TrtlabError
 from trtlab._base.files import own_folder
@@ -21,47 +21,49 @@ from trtlab._runtime.cache import SIZE_VARIABLE, delete_files, keep_record, reca
 from trtlab._settings.spelling import parse_bytes
 
 _DEFAULT_SIZE = "2G"
+Kind = Literal["engine", "timings", "values"]
 
 
-def engine_folder() -> Path:
-    return own_folder("cache") / "engines"
+def folder() -> Path:
+    return own_folder("cache") / "files"
 
 
-def engine_files() -> list[Path]:
-    return list(engine_folder().glob("*.engine"))
+def files(*kinds: Kind) -> list[Path]:
+    """Of these kinds, or of all."""
+    return [file for kind in kinds or get_args(Kind) for file in folder().glob(f"*.{kind}")]
 
 
 def room() -> int:
     return parse_bytes(os.environ.get(SIZE_VARIABLE) or _DEFAULT_SIZE, f"size in {SIZE_VARIABLE}")
 
 
-class StoredBuild:
-    """The place of one build's engine and log. It is known by all that went into the build."""
+class StoredFile:
+    """The place of one file, and of notes about it. It is known by all the facts that its content rests on."""
 
-    def __init__(self, *facts: object) -> None:
+    def __init__(self, kind: Kind, *facts: object) -> None:
         name = hashlib.sha256(json.dumps([*facts, surroundings()], sort_keys=True).encode()).hexdigest()[:40]
-        self._key, self._file = f"engine {name}", engine_folder() / f"{name}.engine"
+        self._key, self._file = f"{kind} {name}", folder() / f"{name}.{kind}"
         self._room = room()
 
     def recall(self) -> tuple[bytes | None, Mapping[str, Any]] | None:
-        """The engine, or None for a build that failed; and what was noted with it."""
+        """The content, or None where a failure was kept; and what was noted with it."""
         if (record := recall_record(self._key)) is None:
             return None
         written, notes = record
         if written is None:
             return None, notes
         with contextlib.suppress(OSError):
-            serialized = self._file.read_bytes()
+            content = self._file.read_bytes()
             if stamp(self._file) == written and _is_own(self._file):
-                return serialized, notes
+                return content, notes
         return None
 
     def keep(self, size: int, write: Callable[[Path], object], notes: Mapping[str, Any]) -> None:
-        """The cache is only a short cut, so an engine that cannot be written is simply not kept."""
+        """The cache is only a short cut, so a file that cannot be written is simply not kept."""
         if size > self._room:
             return
         with contextlib.suppress(OSError, TrtlabError):
-            engine_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
             _shrink_to(self._room - size)
             with writing(quietly=True) as writer:
                 write(writer.partial(self._file))
@@ -83,16 +85,16 @@ def _is_own(file: Path) -> bool:
 
 
 def _shrink_to(size: int) -> None:
-    """Remove the engines that were read or written longest ago."""
-    files = {file: file.stat() for file in engine_files()}
-    excess = sum(each.st_size for each in files.values()) - size
-    for file in sorted(files, key=lambda file: max(files[file].st_atime_ns, files[file].st_mtime_ns)):
+    """Remove the files that were read or written longest ago."""
+    stats = {file: file.stat() for file in files()}
+    excess = sum(each.st_size for each in stats.values()) - size
+    for file in sorted(stats, key=lambda file: max(stats[file].st_atime_ns, stats[file].st_mtime_ns)):
         if excess <= 0:
             return
         file.unlink(missing_ok=True)
-        excess -= files[file].st_size
+        excess -= stats[file].st_size
 
 
 def clear() -> int:
-    """Delete the engines, and say how many bytes that freed."""
-    return delete_files(engine_files())
+    """Delete the files, and say how many bytes that freed."""
+    return delete_files(files())

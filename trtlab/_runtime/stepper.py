@@ -8,12 +8,14 @@ from trtlab._graph import cutting
 from trtlab._graph.model import Model
 from trtlab._graph.types import UNKNOWN, TensorType
 from trtlab._graph.weights import Array
+from trtlab._runtime.kept_values import recall_or_run
 from trtlab._runtime.reference import run_reference
 
 
 class Stepper:
-    def __init__(self, model: Model, feed: Mapping[str, Array], timeout: float) -> None:
+    def __init__(self, model: Model, feed: Mapping[str, Array], timeout: float, is_cached: bool = False) -> None:
         """``feed`` may also hold tensors inside the graph, which then take the place of what the graph computes."""
+        self._run = recall_or_run if is_cached else run_reference
         self._model, self._timeout = model, timeout
         self._given = {name: self._as_declared(name, value) for name, value in feed.items()}
         self._live: dict[str, Array] = {}
@@ -43,7 +45,7 @@ class Stepper:
                 n for n in graph.written_by(nodes) if n not in graph.constants and n not in known and needed_later(n)
             ]
             part = cutting.cut(self._model, nodes, wanted + carried, lambda name: _type_of(known.get(name)))
-            known |= run_reference(_taking(part, self._given), known, self._timeout)
+            known |= self._run(_taking(part, self._given), known, self._timeout)
         self._live = {name: value for name, value in known.items() if needed_later(name)}
         return {name: known[name] for name in names if name in known}
 

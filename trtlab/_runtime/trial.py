@@ -19,7 +19,7 @@ from trtlab._graph.weights import Array
 from trtlab._runtime import capabilities, pool, remote
 from trtlab._runtime.cache import can_be_kept, content_of, is_of_the_moment
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.file_store import StoredBuild
+from trtlab._runtime.file_store import StoredFile
 from trtlab._runtime.outcome import (
     Complaint,
     Interrupted,
@@ -30,6 +30,7 @@ from trtlab._runtime.outcome import (
     refusal_complaints,
 )
 from trtlab._runtime.process import Died, Refused, TimedOut, Transcript, Worker, describe_exit
+from trtlab._runtime.timing_cache import TimingCache
 from trtlab._runtime.worker.wire import Opaque
 from trtlab._settings.flags import pinned_nodes, weak_flags
 
@@ -38,7 +39,7 @@ _CUDA_ERROR = re.compile(r"cuda ?(error|runtime|driver)|illegal (memory|address)
 
 
 def attempt(case: Case, through: str = "run", fresh: bool = False) -> Outcome:
-    """Take the case through "parse", "build" or "run", stopping at the first failure. Nothing is from the cache."""
+    """Take the case through "parse", "build" or "run", stopping at the first failure. It is always built anew."""
     with session(case, fresh, is_apart=True) as engine:
         built = engine.parse() if through == "parse" else engine.build()
         if through != "run" or not built.passed:
@@ -59,9 +60,9 @@ def require_target(case: Case) -> TargetInfo:
 
 @contextmanager
 def session(case: Case, fresh: bool = False, is_apart: bool = False) -> Iterator["Session"]:
-    """One engine, for as many runs as are wanted. ``fresh`` gives it a new process, which also keeps it apart."""
+    """One engine, for as many runs as are wanted. ``fresh`` gives it a new process, and nothing from the cache."""
     with pool.lease(case.target, case.settings.plugins, fresh) as worker:
-        engine = Session(case, worker, is_apart or fresh)
+        engine = Session(case.uncached() if fresh else case, worker, is_apart or fresh)
         try:
             yield engine
         finally:
@@ -87,7 +88,7 @@ def expect_pass(outcome: Outcome, result: Any = None) -> Any:
 
 class Session:
     def __init__(self, case: Case, worker: Worker, is_apart: bool) -> None:
-        """A session that ``is_apart`` neither reads nor writes the cache."""
+        """A session that ``is_apart`` takes no engine from the cache, and keeps none."""
         self._case, self._is_apart = case, is_apart
         self._worker = worker
         self._handle: int | None = None
@@ -103,7 +104,7 @@ class Session:
 
     def beside(self, case: Case) -> "Session":
         """Another engine in the same process. It lasts until that process ends."""
-        return Session(case, self._worker, is_apart=True)
+        return Session(case.uncached(), self._worker, is_apart=True)
 
     def parse(self) -> Outcome:
         return self._build(self.model, None)
@@ -129,10 +130,12 @@ class Session:
         if model or self._is_apart or not can_be_kept(case):
             return self._build(model or self.model, request)
         library = [str(case.target), self._target.to_dict(), self._weak]
-        stored = StoredBuild(content_of(self.model), content_of(case.model), request, library, case.settings.timeout)
+        stored = StoredFile(
+            "engine", content_of(self.model), content_of(case.model), request, library, case.settings.timeout
+        )
         return (None if case.settings.no_cache else self._recalled(stored)) or self._built_and_kept(stored, request)
 
-    def _recalled(self, stored: StoredBuild) -> Outcome | None:
+    def _recalled(self, stored: StoredFile) -> Outcome | None:
         if (found := stored.recall()) is None:
             return None
         self.release()
@@ -144,7 +147,7 @@ class Session:
             self._handle = result["handle"]
         return Outcome.from_record(record)
 
-    def _built_and_kept(self, stored: StoredBuild, request: dict[str, Any]) -> Outcome:
+    def _built_and_kept(self, stored: StoredFile, request: dict[str, Any]) -> Outcome:
         stored.forget()
         built = self._build(self.model, request)
         said = "\n".join([built.log_text, *(complaint.text for complaint in built.complaints)])
@@ -167,9 +170,19 @@ class Session:
 
     def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
         self.release()
-        outcome, result = self.ask("build", "parse", **self._source(model), settings=settings)
+        cache = None if settings is None else self._timing_cache()
+        timings = cache.read() if cache else None
+        outcome, result = self.ask("build", "parse", **self._source(model), settings=settings, timings=timings)
         self._handle, self._size = (result["handle"], result["size"]) if outcome.passed else (None, 0)
+        if cache and outcome.passed and result["timings"]:
+            cache.write(result["timings"])
         return outcome
+
+    def _timing_cache(self) -> TimingCache | None:
+        """TensorRT-RTX times no layers while it builds, so it has no use for one."""
+        case = self._case
+        is_wanted = self._target.library == "tensorrt" and can_be_kept(case) and not case.settings.no_cache
+        return TimingCache(case, self._target) if is_wanted else None
 
     def _source(self, model: Model) -> dict[str, Any]:
         root = self._send_weights(model) if self._case.target.host else str(weights.data_root())

@@ -43,9 +43,9 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = F
     if clear:
         print(f"Freed {verdicts.clear() + file_store.clear():,} bytes.")
         return
-    file, engines = verdicts.cache_file(), sum(each.stat().st_size for each in file_store.engine_files())
+    file, size = verdicts.cache_file(), sum(each.stat().st_size for each in file_store.files())
     print(f"{file}: {file.stat().st_size if file.exists() else 0:,} bytes")
-    print(f"{file_store.engine_folder()}: {engines:,} bytes, of at most {file_store.room():,}")
+    print(f"{file_store.folder()}: {size:,} bytes, of at most {file_store.room():,}")
 
 
 def doctor(target: Annotated[str | None, typer.Option(help=TARGET_HELP)] = None, as_json: Json = False) -> None:

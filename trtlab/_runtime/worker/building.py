@@ -64,7 +64,10 @@ def describe_network(network: Any) -> dict[str, Any]:
     }
 
 
-def build(library: Library, parsed: tuple[Any, Any, Any], settings: dict[str, Any]) -> Any:
+def build(
+    library: Library, parsed: tuple[Any, Any, Any], settings: dict[str, Any], timings: bytes | None
+) -> tuple[Any, bytes | None]:
+    """The engine; and if a timing cache was given, that cache with what this build has added to it."""
     from polygraphy.backend.trt import CreateConfig, engine_bytes_from_network
     from polygraphy.exception import PolygraphyException
 
@@ -80,10 +83,14 @@ def build(library: Library, parsed: tuple[Any, Any, Any], settings: dict[str, An
     config = CreateConfig(profiles=[], **extra)(builder, network)
     for ranges in settings["profiles"]:
         _add_profile(builder, network, config, ranges["shapes"], ranges["values"])
+    if timings:
+        # Polygraphy takes a timing cache only as a file, and a worker may be on another machine.
+        config.set_timing_cache(config.create_timing_cache(timings), ignore_mismatch=True)
     try:
-        return engine_bytes_from_network(parsed, config)
+        engine = engine_bytes_from_network(parsed, config)
     except PolygraphyException:
         raise Refusal("The engine could not be built", layer_nodes=_unnamed_layers(network)) from None
+    return engine, None if timings is None else bytes(config.get_timing_cache().serialize())
 
 
 def _config_arguments(

@@ -42,16 +42,17 @@ class Engines:
         self._keeper = self._keeper or self._library.trt.Builder(self._library.logger)
 
     def build(
-        self, model: bytes, data_root: str, strongly_typed: bool, settings: dict[str, Any] | None
+        self, model: bytes, data_root: str, strongly_typed: bool, settings: dict[str, Any] | None, timings: bytes | None
     ) -> dict[str, Any]:
         """Parse, and build too if there are settings."""
         self._emit(stage="parse")
         parsed = building.parse(self._library, model, data_root, strongly_typed)
         if settings is None:
-            return {"handle": None, "size": 0}
+            return {"handle": None, "size": 0, "timings": None}
         self._emit(stage="build")
         self._emit(network=building.describe_network(parsed[1]))
-        return self.hold(building.build(self._library, parsed, settings))
+        engine, timed = building.build(self._library, parsed, settings, timings)
+        return {**self.hold(engine), "timings": None if timed == timings else timed}
 
     def parsed_shapes(self, model: bytes, data_root: str, strongly_typed: bool) -> dict[str, list[int]]:
         return building.parsed_shapes(self._library, model, data_root, strongly_typed)

@@ -19,10 +19,11 @@ from trtlab._formats.stored import npz_bytes
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding, Result, merged
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.reference import ReferenceFailed, run_reference
+from trtlab._runtime.reference import ReferenceFailed
 from trtlab._runtime.trial import expect_pass, require_target, session
 from trtlab._work.build.files import BuildFiles
 from trtlab._work.build.script import script_text, unusable_types, write_script
+from trtlab._work.compare.backends import Reference
 from trtlab._work.diagnose.diagnose import diagnose
 from trtlab._work.fix.agreement import Values
 from trtlab._work.fix.on_gpu import EngineCheck, check_engine, joined
@@ -162,7 +163,7 @@ def _flows(case: Case) -> Iterator[Values]:
     """For each profile, inputs and ONNX Runtime's outputs."""
     for feed in (case.in_profile(at).inputs for at in range(len(case.space.profiles))):
         with contextlib.suppress(ReferenceFailed):
-            yield {**feed, **run_reference(case.model, feed, case.settings.timeout)}
+            yield {**feed, **Reference(case, [feed]).values(list(case.model.graph.outputs))}
 
 
 def _first_inputs(cases: Sequence[Case]) -> Values:

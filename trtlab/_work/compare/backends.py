@@ -99,7 +99,8 @@ class Reference(Backend):
     def values(self, names: Sequence[str], sample: int = 0, injected: Values | None = None) -> Values:
         """``injected`` tensors take the place of those that the graph computes."""
         feed = {**self.feeds[sample], **(injected or {})}
-        return Stepper(self.model, feed, self.case.settings.timeout).advance(names, last=True)
+        settings = self.case.settings
+        return Stepper(self.model, feed, settings.timeout, is_cached=not settings.no_cache).advance(names, last=True)
 
 
 @dataclass

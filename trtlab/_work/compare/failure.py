@@ -20,6 +20,9 @@ class WrongOutput(Failure):
     tolerance: float
     parallel = True
 
+    def __post_init__(self) -> None:
+        self.builder = self.target
+
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
         feeds, outputs = [case.inputs], list(case.model.graph.outputs)
         subject: Backend = (

@@ -1,10 +1,8 @@
 """A whole diagnosis, kept until anything that it rests on changes. One that may end otherwise next time is not kept."""
 
-import importlib.util
 from dataclasses import asdict
 from typing import Any
 
-from trtlab._base.sources import stamp
 from trtlab._case.case import Case
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
@@ -14,6 +12,7 @@ from trtlab._runtime.cache import (
     feed_key,
     is_of_the_moment,
     keep_record,
+    package_stamps,
     recall_record,
     surroundings,
 )
@@ -22,8 +21,6 @@ from trtlab._runtime.trial import target_of
 from trtlab._work.diagnose.diagnosis import Diagnosis, ReleaseVerdict, Stage
 
 _PASSING_TROUBLE = {"timeout", "killed", "out-of-memory", "external-data-missing", "cuda-does-not-start"}
-#: The packages whose answers are part of a diagnosis, besides those of the target.
-_PACKAGES = ("numpy", "onnx", "onnxruntime", "onnx_shape_inference")
 
 
 def is_passing_trouble(finding: Finding) -> bool:
@@ -96,12 +93,11 @@ def _key(case: Case) -> str:
     guesses = [(sorted(each.guessed), sorted(each.pinned), each.stated_ends, each.run) for each in space.profiles]
     origins = sorted(item for item in settings.origins.items() if item[0] != "no_cache")
     said = [origins, settings.remarks, settings.calibration_cache, str(case.target)]
-    packages = [stamp(spec.origin) for name in _PACKAGES if (spec := importlib.util.find_spec(name)) and spec.origin]
     facts = [
         [content_of(case.model), case.ranges(), settings.to_dict()],
         [case.model.name, case.path, case.shapes, space.strides, guesses, said, case.deployed],
         list(map(feed_key, case.samples)),
         sorted(case.sources.items()),
-        [packages, surroundings()],
+        [package_stamps(), surroundings()],
     ]
     return f"diagnosis {facts!r}"

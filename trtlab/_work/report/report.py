@@ -186,7 +186,7 @@ def _observe(case: Case, failure: Failure, scrub: Callable[[str], str]) -> tuple
             text,
         )
     assert isinstance(failure, LibraryFailure)
-    outcome = attempt(case, failure.stage)
+    outcome = attempt(case.uncached(), failure.stage)
     complaint = failure.found_in(outcome)
     if complaint is None:
         raise TrtlabError(

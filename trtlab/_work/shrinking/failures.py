@@ -34,6 +34,8 @@ class Failure:
     runs = True
     #: Whether a trial takes milliseconds.
     quick = False
+    #: The library that a trial builds an engine with, if trtlab itself makes such a build.
+    builder: TargetInfo | None = None
 
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
         raise NotImplementedError
@@ -55,6 +57,7 @@ class LibraryFailure(Failure):
         self.suspects = self.complaint.nodes
         self.runs = self.stage == "run"
         self.crashes = self.complaint.is_fatal
+        self.builder = None if self.stage == "parse" else self.target
         self.quick = self.stage == "parse" and not self.crashes
         # Trials side by side would slow each other into a time-out, or exhaust the memory together.
         self.parallel = not match_complaint(self.complaint, self.target.library).rule.exhausts

@@ -5,7 +5,7 @@ Invariant: ``best`` has been seen to fail in the same way, and ``keep`` is its n
 
 import itertools
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,9 @@ from trtlab._runtime.cutter import Cutter
 from trtlab._runtime.reference import ReferenceFailed, run_reference
 from trtlab._work.shrinking.failures import Verdict
 from trtlab._work.shrinking.trials import Trials
+
+#: With fewer, the two extra trials of a search at optimization level 0 cost what it saves.
+_FEW_NODES = 4
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,29 @@ class Problem:
         """Allow candidates to be tried again, since a flaky failure may have been missed in them."""
         self._seen.clear()
         self.passing.clear()
+
+    def try_at_level_0(self, shrink: Callable[["Problem"], None]) -> bool:
+        """Shrink with quick builds, if they show the failure too. Says whether the result fails at the case's level.
+
+        If it does not, the problem is put back as it was.
+        """
+        trials, before = self.trials, (self.cutter, self.keep, self.best, list(self.lineage))
+        builder, level = trials.failure.builder, self.best.settings.optimization_level
+        if not (builder and builder.builds_faster_at_level_0) or level == 0 or self.best.model.node_count < _FEW_NODES:
+            return False
+        self._report("trying optimization level 0")
+        with trials.at_level_0():
+            if trials.verdict(self.best) != "same":
+                return False
+            shrink(self)
+        self.forget()
+        if trials.verdict(self.best) == "same":
+            return True
+        self.cutter, self.keep, self.best, self.lineage = before
+        self.steps.append(
+            Step("start again at the model's own optimization level", self.best.model.node_count, "same", True)
+        )
+        return False
 
     def try_subsets(self, subsets: Iterable[Collection[int]], move: str) -> bool:
         """Adopt the first of these sets of nodes that still fails. Says whether one did."""

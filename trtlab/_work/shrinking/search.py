@@ -53,12 +53,17 @@ def locate(
     cutter: Cutter, failure: Failure, budget: Budget, keep: Collection[int] | None, most: float = math.inf
 ) -> tuple[str, ...] | None:
     """Only the names of the nodes that the failure needs. None if the budget ran out, or they are over ``most``."""
+
+    def cut_down(problem: Problem) -> None:
+        _cut_down(problem, most)
+        while edit_passes.open_bodies(problem):
+            _cut_down(problem, most)
+
     with contextlib.closing(Trials(failure, budget)) as trials:
         problem = Problem(cutter, trials, keep)
         try:
-            _cut_down(problem, most)
-            while edit_passes.open_bodies(problem):
-                _cut_down(problem, most)
+            if not problem.try_at_level_0(cut_down):
+                cut_down(problem)
         except (OutOfBudget, node_passes.TooManyNodes):
             return None
     # Opening a body adds nodes of our own, which are no answer.
@@ -69,13 +74,16 @@ def search(cutter: Cutter, trials: Trials, keep: Collection[int] | None = None) 
     problem = Problem(cutter, trials, keep)
     found = SearchRecord(problem.best, problem.steps)
     try:
-        _shrink(problem, found)
+        if not problem.try_at_level_0(_shrink):
+            _shrink(problem)
+        found.minimal = True
         if not found.flaky and trials.repeat == 1 and (flaky := _flakiness(problem)):
             # Enough repeats that a failing candidate slips through about once in a thousand.
             found.flaky, found.minimal = flaky, False
             trials.repeat = min(40, round(7 * flaky[1] / max(flaky[0], 1)))
             problem.forget()
-            _shrink(problem, found)
+            _shrink(problem)
+            found.minimal = True
         names = frozenset(node.name for node in problem.best.model.graph.nodes)
         if not found.flaky and len(problem.lineage) > 1:
             found.passing_superset = min((len(group) for group in problem.passing if group > names), default=None)
@@ -108,7 +116,7 @@ def _cut_down(problem: Problem, most: float = math.inf) -> None:
     node_passes.remove_single_nodes(problem)
 
 
-def _shrink(problem: Problem, found: SearchRecord) -> None:
+def _shrink(problem: Problem) -> None:
     edits = (
         edit_passes.drop_outputs,
         edit_passes.freeze_inputs,
@@ -121,7 +129,6 @@ def _shrink(problem: Problem, found: SearchRecord) -> None:
         if edit_passes.open_bodies(problem):
             continue
         if problem.best.model.node_count > _EDITED_NODES or not any(edit(problem) for edit in edits):
-            found.minimal = True
             return
 
 

@@ -3,8 +3,9 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
@@ -38,6 +39,16 @@ class Trials:
         self._max_trials = budget.trials
         self._jobs = jobs
         self._cache = TrialCache()
+        self._is_at_level_0 = False
+
+    @contextmanager
+    def at_level_0(self) -> Iterator[None]:
+        """In this block, verdicts are those of builds at optimization level 0."""
+        self._is_at_level_0 = True
+        try:
+            yield
+        finally:
+            self._is_at_level_0 = False
 
     @property
     def width(self) -> int:
@@ -49,6 +60,8 @@ class Trials:
         )
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        if self._is_at_level_0:
+            cases = [case.with_options(optimization_level=0) for case in cases]
         keys = [self.failure.key(case) if self.repeat == 1 else None for case in cases]
         wanted = (None if case.settings.no_cache else key for case, key in zip(cases, keys, strict=True))
         known = [cast(Verdict | None, self._cache.get(key)) if key else None for key in wanted]
@@ -75,6 +88,10 @@ class Trials:
         if job:
             with progress.watching(job):
                 return self._judge(case)
+        if self.repeat == 1 and self.failure.builder:
+            # The engine is built anew, but with the timing cache.
+            self.run += 1
+            return self.failure.judge(case)
         for _ in range(self.repeat):
             if (verdict := self.anew(case)) == "same":
                 break

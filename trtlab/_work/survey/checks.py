@@ -52,7 +52,7 @@ class FactCheck:
 def try_fact(fact: Fact, target: TargetInfo, timeout: float) -> tuple[Seen, str]:
     case = load(fact.example_model(), inputs=fact.example_feed(), target=target.target, timeout=timeout)
     # The facts are about the parser and the layers, so a search for fast kernels would only take time.
-    outcome = attempt(case.replace(optimization_level=0), "build" if target.cannot_run else "run")
+    outcome = attempt(case.replace(optimization_level=0).uncached(), "build" if target.cannot_run else "run")
     if not outcome.passed:
         complaint = outcome.complaints[0]
         # A broken installation says nothing of the release. After a crash, the loader's words come last.

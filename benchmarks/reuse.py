@@ -1,0 +1,68 @@
+"""PYTHON: `diagnose`, `profile` and `build` of ResNet-18, one after another, beside one cold build. Needs a GPU.
+
+PYTHON has full TensorRT and Polygraphy. A command's start-up is the time of `trtlab doctor`, which starts the library
+and builds nothing. The cold build is Polygraphy's, without its start-up.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import onnx
+from measure import TRTLAB, measure, row
+
+from make_data import resnet18  # isort: skip
+
+SHAPE = "8x3x224x224"
+COLD_BUILD = """
+import sys, time
+from polygraphy.backend import trt
+keeper = trt.create_network()
+started = time.perf_counter()
+profile = trt.Profile().add("images", *[tuple(map(int, sys.argv[2].split("x")))] * 3)
+trt.engine_bytes_from_network(trt.network_from_onnx_path(sys.argv[1]), trt.CreateConfig(profiles=[profile]))
+print(time.perf_counter() - started)
+"""
+
+
+def with_other_weights(model):
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor) / 2, tensor.name))
+    return model
+
+
+def main(python, folder):
+    model, retrained = folder / "model.onnx", folder / "retrained.onnx"
+    onnx.save(resnet18(), model)
+    onnx.save(with_other_weights(resnet18()), retrained)
+    target = ["--target", f"tensorrt@{python}"]
+    flags = [*target, *(word for end in ("min", "opt", "max") for word in (f"--{end}-shapes", f"images:{SHAPE}"))]
+
+    def seconds(*words):
+        run = measure([*TRTLAB, *words], memory=False, TRTLAB_HOME=str(folder / "home"))
+        assert run.status == 0, run.output
+        return run.seconds
+
+    seconds("doctor", *target)  # The first start reads the libraries from the disk.
+    start_up = seconds("doctor", *target)
+    cold = float(subprocess.check_output([python, "-c", COLD_BUILD, model, SHAPE]).split()[-1])
+    times = {
+        "diagnose": seconds("diagnose", model, *flags),
+        "profile": seconds("profile", model, *flags),
+        "build": seconds("build", model, *flags, "-o", folder / "model.engine"),
+    }
+    row("What", "Seconds", "Less start-up, in cold builds")
+    row("Start-up", start_up, "")
+    row("A cold build", cold, "1.00")
+    for name, took in times.items():
+        row(name, took, f"{(took - start_up) / cold:.2f}")
+    row("All three", sum(times.values()), f"{(sum(times.values()) - len(times) * start_up) / cold:.2f}")
+    for name, path in (("diagnose again", model), ("diagnose with other weights", retrained)):
+        row(name, took := seconds("diagnose", path, *flags), f"{(took - start_up) / cold:.2f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(sys.argv[1], Path(scratch))
