@@ -1,7 +1,8 @@
 """PYTHON: `diagnose`, `profile` and `build` of ResNet-18, one after another, beside one cold build. Needs a GPU.
 
-PYTHON has full TensorRT and Polygraphy. A command's start-up is the time of `trtlab doctor`, which starts the library
-and builds nothing. The cold build is Polygraphy's, without its start-up.
+PYTHON has full TensorRT and Polygraphy. The start-up of `diagnose` is the time of `trtlab doctor`, which starts the
+library and its builder. The other two need no builder, so theirs is the shorter time of a diagnosis from the cache.
+The cold build is Polygraphy's, without its start-up.
 """
 
 import subprocess
@@ -53,14 +54,16 @@ def main(python, folder):
         "profile": seconds("profile", model, *flags),
         "build": seconds("build", model, *flags, "-o", folder / "model.engine"),
     }
-    row("What", "Seconds", "Less start-up, in cold builds")
-    row("Start-up", start_up, "")
-    row("A cold build", cold, "1.00")
+    again = seconds("diagnose", model, *flags)
+    start_ups = {"diagnose": start_up, "profile": again, "build": again}
+    row("What", "Seconds", "Its start-up", "The rest, in cold builds")
+    row("A cold build", cold, "", "1.00")
     for name, took in times.items():
-        row(name, took, f"{(took - start_up) / cold:.2f}")
-    row("All three", sum(times.values()), f"{(sum(times.values()) - len(times) * start_up) / cold:.2f}")
-    for name, path in (("diagnose again", model), ("diagnose with other weights", retrained)):
-        row(name, took := seconds("diagnose", path, *flags), f"{(took - start_up) / cold:.2f}")
+        row(name, took, start_ups[name], f"{(took - start_ups[name]) / cold:.2f}")
+    whole, starting = sum(times.values()), sum(start_ups.values())
+    row("All three", whole, starting, f"{(whole - starting) / cold:.2f}")
+    took = seconds("diagnose", retrained, *flags)
+    row("diagnose with other weights", took, start_up, f"{(took - start_up) / cold:.2f}")
 
 
 if __name__ == "__main__":

@@ -273,3 +273,19 @@ def test_timings_serve_other_models_but_not_other_build_options(cli):
     assert [TimingCache(each, target).read() for each in others] == [b"timings", b"", b""]
     cli("cache", "--clear")
     assert TimingCache(case, target).read() == b""
+
+
+def test_without_the_cache_a_command_still_builds_only_once(builds, tmp_path):
+    trtlab.diagnose(HEALTHY)
+    built = trtlab.build(trtlab.load(HEALTHY, no_cache=True), tmp_path / "a.engine")
+    assert built.ok and not built.cached and len(builds) == 2
+
+
+def test_an_engine_from_the_cache_needs_no_builder(monkeypatch, tmp_path):
+    trtlab.diagnose(HEALTHY)
+    pool.stop_workers()
+    asked, call = [], Worker.call
+    monkeypatch.setattr(Worker, "call", lambda *given, **named: asked.append(given[1]) or call(*given, **named))
+    assert trtlab.build(HEALTHY, tmp_path / "a.engine").cached
+    assert "start" in asked and "warm_up" not in asked
+    assert trtlab.build(trtlab.load(HEALTHY, workspace="1G"), tmp_path / "b.engine").ok and "warm_up" in asked

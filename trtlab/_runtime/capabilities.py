@@ -86,9 +86,12 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".")[:2] if part.isdecimal())
 
 
-def describe(target: Target, plugins: tuple[str, ...] = ()) -> TargetInfo:
+def describe(target: Target, plugins: tuple[str, ...] = (), builds: bool = True) -> TargetInfo:
+    """Work that may need no builder says so with ``builds``, and then it is not tried whether one can be made."""
     try:
         with pool.lease(target, plugins) as worker:
+            if builds:
+                pool.start_builder(worker, target, plugins)
             return TargetInfo(target, worker.facts, None, run_obstacle(target, worker.facts))
     except pool.Unavailable as error:
         obstacle = build_obstacle(target, str(error), error.problem, error.facts)

@@ -67,7 +67,7 @@ def _take(key: _Key, fresh: bool) -> Worker | None:
             progress.check_cancelled()
 
 
-def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
+def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1, builds: bool = True) -> None:
     """Start workers in the background until there are ``count``, so that they are ready when they are needed."""
     key = (target, plugins)
 
@@ -77,6 +77,8 @@ def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
         try:
             with suppress(TrtlabError):
                 worker = _start(target, plugins)
+                if builds and target != REFERENCE:
+                    start_builder(worker, target, plugins)
         finally:
             with _changed:
                 _idle[key][:0] = [worker] if worker else []
@@ -91,20 +93,30 @@ def warm(target: Target, plugins: tuple[str, ...] = (), count: int = 1) -> None:
 
 def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
     python = target.interpreter
-    transcript = Transcript()
     try:
         worker = Worker(remote.ssh_command(target) if target.host else [python, "-c", LAUNCH])
     except OSError as error:
         raise Unavailable(
             f"{'ssh' if target.host else python} cannot be started: {error.strerror}", "no-python", {}
         ) from None
-    deadline = time.monotonic() + _START_SECONDS
+    arguments = {"library": target.library, "device": target.device, "plugins": plugins}
+    worker.facts = _starting_call(worker, target, plugins, "start", arguments)
+    return worker
+
+
+def start_builder(worker: Worker, target: Target, plugins: tuple[str, ...]) -> None:
+    """Full TensorRT takes up to 12 s to make its first builder. An engine from the cache needs none."""
+    if not worker.has_builder:
+        _starting_call(worker, target, plugins, "warm_up", {})
+        worker.has_builder = True
+
+
+def _starting_call(
+    worker: Worker, target: Target, plugins: tuple[str, ...], call: str, arguments: dict[str, Any]
+) -> Any:
+    transcript, python = Transcript(), target.interpreter
     try:
-        worker.facts = worker.call(
-            "start", transcript, deadline, library=target.library, device=target.device, plugins=plugins
-        )
-        if target != REFERENCE:
-            worker.call("warm_up", transcript, deadline)
+        return worker.call(call, transcript, time.monotonic() + _START_SECONDS, **arguments)
     except Refused as refusal:
         worker.stop()
         problem = refusal.details.get("problem", "broken-library")
@@ -119,7 +131,6 @@ def _start(target: Target, plugins: tuple[str, ...]) -> Worker:
         problem = "no-polygraphy" if "No module named 'numpy'" in said else "broken-library"
         loading = " with these plugins" if plugins else ""
         raise Unavailable(f"The worker under {python} did not start{loading}: {said}", problem, {}) from None
-    return worker
 
 
 @atexit.register

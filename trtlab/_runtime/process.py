@@ -127,7 +127,7 @@ class Worker:
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
         self._requests: queue.Queue[dict[str, Any] | None] = queue.Queue()
         self._stopped = False
-        self.used = False
+        self.used = self.has_builder = False
         #: The data files that a remote worker already has.
         self.sent: set[object] = set()
         self.facts: dict[str, Any] = {}

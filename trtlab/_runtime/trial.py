@@ -47,12 +47,12 @@ def attempt(case: Case, through: str = "run", fresh: bool = False) -> Outcome:
         return built.followed_by(engine.run(case.inputs))
 
 
-def target_of(case: Case) -> TargetInfo:
-    return capabilities.describe(case.target, case.settings.plugins)
+def target_of(case: Case, builds: bool = True) -> TargetInfo:
+    return capabilities.describe(case.target, case.settings.plugins, builds)
 
 
-def require_target(case: Case) -> TargetInfo:
-    info = target_of(case)
+def require_target(case: Case, builds: bool = True) -> TargetInfo:
+    info = target_of(case, builds)
     if problem := info.cannot_build or info.lacks(case.precision):
         raise TrtlabError(str(problem))
     return info
@@ -111,6 +111,7 @@ class Session:
 
     def parsed_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape that the parser gives each tensor, as far as it gets. Empty if it crashes."""
+        self._start_builder()
         shapes = self.ask("parsed_shapes", "parse", **self._source(self.model))[1] or {}
         return {name: tuple(shape) for name, shape in shapes.items()}
 
@@ -170,6 +171,7 @@ class Session:
 
     def _build(self, model: Model, settings: dict[str, Any] | None) -> Outcome:
         self.release()
+        self._start_builder()
         cache = None if settings is None else self._timing_cache()
         timings = cache.read() if cache else None
         outcome, result = self.ask("build", "parse", **self._source(model), settings=settings, timings=timings)
@@ -177,6 +179,15 @@ class Session:
         if cache and outcome.passed and result["timings"]:
             cache.write(result["timings"])
         return outcome
+
+    def _start_builder(self) -> None:
+        target = self._case.target
+        try:
+            pool.start_builder(self._worker, target, self._case.settings.plugins)
+        except pool.Unavailable as error:
+            raise TrtlabError(
+                str(capabilities.build_obstacle(target, str(error), error.problem, error.facts))
+            ) from None
 
     def _timing_cache(self) -> TimingCache | None:
         """TensorRT-RTX times no layers while it builds, so it has no use for one."""

@@ -40,7 +40,7 @@ def with_case_options(command: Callable[..., None]) -> Callable[..., None]:
             from trtlab._runtime import pool
 
             # TensorRT starts in its own process while this one imports ONNX and reads the model.
-            pool.warm(parse_target(given.get("target")))
+            pool.warm(parse_target(given.get("target")), builds=False)
         command(settings=given, **arguments)
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -96,7 +96,7 @@ def build(case: CaseLike | Repair | Sequence[CaseLike], output: PathLike) -> Bui
     for file in (*engines, script, inputs):
         checked_output(file, sources)
     with progress.shown():
-        target = require_target(given[0])
+        target = require_target(given[0], builds=False)
         # Whatever release the user deploys on, this library is the one that must take the model.
         diagnoses = [diagnose(each.with_options(release=None)) for each in given]
         cases = tuple(diagnosis.case for diagnosis in diagnoses)
@@ -151,9 +151,9 @@ class _BuiltEngine(NamedTuple):
 
 
 def _built(case: Case, target: TargetInfo) -> _BuiltEngine:
-    """The engine, and how that very engine did. Without the cache it is not the one that was diagnosed."""
+    """The engine, and how that very engine did. It is the diagnosed one, unless the cache had no room for that."""
     progress.report(f"Building {case.model.name}")
-    with session(case) as engine:
+    with session(case.rebuilt()) as engine:
         expect_pass(outcome := engine.build())
         check = EngineCheck() if target.cannot_run else check_engine(case, engine, list(_flows(case)), target)
         return _BuiltEngine(b"" if check.problem else engine.serialized(), check, outcome.is_cached)

@@ -216,7 +216,7 @@ class _Examination:
             is_about_a_node = finding.severity == "error" and bool(finding.nodes)
             return is_about_a_node and blamed_for.get(finding.nodes[0], finding.rule) != finding.rule
 
-        found = sizes.findings(self._case, outcome.passed, on_engine=outcome.passed and not target.cannot_run)
+        found = sizes.findings(self._case.rebuilt(), outcome.passed, on_engine=outcome.passed and not target.cannot_run)
         # They go first, so that where both tell of one fault, the text that names a failing size is the one kept.
         self._findings = [*(finding for finding in found if not is_second_opinion(finding)), *self._findings]
 

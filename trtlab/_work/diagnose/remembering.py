@@ -35,7 +35,7 @@ def recall(case: Case) -> Diagnosis | None:
     """The library is asked what it is only once there is something to recall, since it may still be starting."""
     if case.settings.no_cache or not _can_be_kept(case) or (stored := recall_record(_key(case))) is None:
         return None
-    target = target_of(case)
+    target = target_of(case, builds=False)
     if target.cannot_build or stored["target"] != _described(target):
         return None
     findings = tuple(map(Finding.from_record, stored["findings"]))

@@ -174,11 +174,11 @@ def _measure(case: Case, sweep: str | None, runs: int, seconds: float) -> Profil
         )
     if sweep is not None and sweep not in axes:
         raise InputError(f"The model has no dynamic axis {sweep!r}. It has: {listing(axes) or 'none'}.")
-    if obstacle := target_of(case).cannot_run:
+    if obstacle := target_of(case, builds=False).cannot_run:
         trtexec = trtexec_command(case, extra=TIMING_EXPORTS, release=case.deployed)
         command = f"{trtexec}\n{command_notes(case, case.deployed)}".strip()
         raise TrtlabError(_elsewhere(f"{obstacle.reason}, so nothing can be timed here", command, case.model.name))
-    target = require_target(case)
+    target = require_target(case, builds=False)
     with session(case) as engine:
         progress.report(f"Building with {target.name}")
         expect_pass(engine.build())
@@ -227,7 +227,7 @@ def _measure_file(path: Path, case: Case | None, settings: Mapping[str, Any], ru
     where: dict[str, Any] = {key: settings[key] for key in ("target", "plugins", "timeout") if key in settings}
     library = "rtx" if serialized.startswith(b"vtrt") else "tensorrt"
     holder = Case.of(Model(onnx.ModelProto(), path.name), Settings().updated({"target": library, **where}))
-    if obstacle := target_of(holder).cannot_run:
+    if obstacle := target_of(holder, builds=False).cannot_run:
         command = f"trtexec --loadEngine={path.name} {' '.join(TIMING_EXPORTS)}"
         raise TrtlabError(
             _elsewhere(f"{obstacle.reason}, so nothing can be timed here", command, f"--engine {path.name}")
@@ -244,5 +244,5 @@ def _measure_file(path: Path, case: Case | None, settings: Mapping[str, Any], ru
                 raise InputError(f"TensorRT 8 does not tell which values {name} may have. Profile the ONNX model.")
             feed[name] = np.reshape(described["values"], shape) if "values" in described else np.asarray(values)
         readings = _readings(engine, feed, runs, seconds)
-    target = target_of(holder)
+    target = target_of(holder, builds=False)
     return replace(_finish(readings, path.name, case, None), target=target, hardware=str(target))
