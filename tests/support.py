@@ -14,6 +14,7 @@ import trtlab
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
+FROM_A_GPU = ROOT / "tests" / "gpu_files"
 LABELS = {
     folder.name: json.loads((folder / "case.json").read_text())
     for folder in sorted(CASES.glob("*/"))

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 from polygraphy.comparator import CosineSimilarityCompareFunc, RunResults, SimpleCompareFunc
-from support import by_rule, load_case, text_model
+from support import CASES, FROM_A_GPU, by_rule, load_case, text_model
 
 import trtlab
 
@@ -94,6 +94,27 @@ def test_a_saved_overflow_is_blamed_and_its_precision_noticed():
     trtlab.compare(trtlab.load(encoder, precision="fp16"), save_outputs="saved.json")
     result = trtlab.compare(encoder, outputs="saved.json")
     assert (result.culprit, result.errors[0].rule, result.case.precision) == ("/layer.1/norm/Pow", "overflow", "fp16")
+
+
+@pytest.mark.parametrize(
+    ("name", "node", "rule"),
+    [("fp16-layernorm-pow", "/model.4/Pow", "overflow"), ("gridsample-5d", "/model.3/GridSample", "wrong-kernel")],
+)
+def test_what_polygraphy_saved_on_a_gpu_is_blamed_on_the_right_node(name, node, rule, cli):
+    """tests/gpu/test_saved_outputs_on_gpu.py made the files, with TensorRT-RTX 1.6.1 on an H100."""
+    run = cli("compare", CASES / name / "model.onnx", "--outputs", FROM_A_GPU / name / "outputs.json", "--json")
+    (error,) = (finding for finding in run.json["findings"] if finding["severity"] == "error")
+    assert (run.status, error["nodes"], error["rule"], error["evidence"]) == (1, [node], rule, "observed")
+
+
+@pytest.mark.parametrize(("wrong", "blamed"), [(np.negative, "sin"), (np.diff, "flat")])
+def test_a_reshape_is_blamed_only_for_a_wrong_shape(wrong, blamed):
+    model = text_model(
+        "g (float[2,16] x) => (float[1,32] y) { [sin] a = Sin(x) b = Identity(a) [flat] y = Flatten<axis=0>(b) }"
+    )
+    feed = trtlab.load(model).inputs
+    save({"a": (a := np.sin(feed["x"])), "b": a, "y": wrong(a.reshape(1, 32))})
+    assert trtlab.compare(trtlab.load(model, inputs=feed), outputs="outputs.json").culprit == blamed
 
 
 def test_trtexecs_export_names_no_single_node_and_says_how_to_get_one():

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
-from support import ROOT, by_rule, text_model
+from support import FROM_A_GPU, ROOT, by_rule, text_model
 
 import trtlab
 from trtlab._knowledge.quantization.layers import weighted_layers
@@ -200,6 +200,14 @@ def test_a_cache_gives_its_scales_and_what_it_does_not_match(cached, cli, tmp_pa
     assert "gone:0" in found["cache-names-unknown"] and "cache-not-applied" not in found
     model = trtlab.load(tmp_path / "q.onnx").model
     assert [model.constant(f"{name}/scale") for name in "xm"] == pytest.approx([0.03, 0.2])
+
+
+def test_the_cache_that_8_6_wrote_gives_every_layer_its_scale():
+    """tests/gpu/test_quantize_on_gpu.py made it, with TensorRT 8.6.0 on an H100."""
+    cache = FROM_A_GPU / "classifier-8.6.0.cache"
+    result = trtlab.quantize(CLASSIFIER, inputs=samples((1, 3, 32, 32)), calibration_cache=cache)
+    assert result.ok and result.kept_float == () and "cache-lacks-tensors" not in by_rule(result)
+    assert result.case.model.constant("images/scale").tobytes() == bytes.fromhex("3d031b47")[::-1]
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,10 @@ QDQ_OPS = op_set("QuantizeLinear DequantizeLinear")
 RANDOM_OPS = op_set("RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial")
 #: The size of their result depends on the data itself.
 SELECTING_OPS = op_set("NonZero NonMaxSuppression Compress Unique")
+#: These leave every value in its place, and only give the tensor another shape.
+RESHAPING_OPS = op_set("Flatten Identity Reshape Squeeze Unsqueeze")
 #: They rearrange their first input, and compute nothing.
-MOVING_OPS = op_set("Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Expand Tile Split Gather")
+MOVING_OPS = RESHAPING_OPS | op_set("Transpose Slice Expand Tile Split Gather")
 #: The arithmetic with which exporters compute shapes.
 SHAPE_ARITHMETIC_OPS = MOVING_OPS | op_set(
     "Abs Add And Cast CastLike Ceil Clip Concat CumSum Div Equal Exp Floor Greater GreaterOrEqual Less LessOrEqual "

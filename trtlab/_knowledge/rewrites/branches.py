@@ -12,7 +12,7 @@ from onnx import GraphProto, NodeProto
 from trtlab._case.case import Case
 from trtlab._graph import walk
 from trtlab._graph.index import Graph
-from trtlab._graph.operands import MEASURING_OPS, op_set
+from trtlab._graph.operands import MEASURING_OPS, RESHAPING_OPS
 from trtlab._knowledge.rewrites.declined import Declined, Unrelated, nearest
 from trtlab._knowledge.rewrites.editor import Editor
 from trtlab._knowledge.rewrites.fixed_values import conditions_in, guessed_axes, sized_by_data
@@ -21,7 +21,6 @@ from trtlab._knowledge.rewrites.rewrite import Proposal, Rewrite
 
 _BRANCHES = ("else_branch", "then_branch")
 _MOST_CHOICES = 8
-_RESHAPING_OPS = op_set("Flatten Identity Reshape Squeeze Unsqueeze")
 _SETTLED = "The condition is the same at every size of the profile, but may not be outside it."
 _SAME_ELEMENTS = "Both branches give the same elements, in another shape."
 
@@ -54,7 +53,7 @@ def _sources(body: GraphProto) -> list[str]:
     own = {*makers, *(tensor.name for tensor in body.initializer)}
     sources = []
     for name in (value.name for value in body.output):
-        while name in makers and makers[name].op_type in _RESHAPING_OPS:
+        while name in makers and makers[name].op_type in RESHAPING_OPS:
             name = makers[name].input[0]
         sources.append("" if name in own else name)
     return sources

@@ -10,6 +10,7 @@ from trtlab._base import progress
 from trtlab._base.errors import TrtlabError
 from trtlab._base.wording import listing
 from trtlab._graph import precision, walk
+from trtlab._graph.operands import RESHAPING_OPS
 from trtlab._graph.peaks import STANDS_FOR_INFINITY
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
@@ -189,6 +190,12 @@ class _Suspect:
             cause = "overflow"
             detail += f" A value on the way is beyond what {self._format_title} holds."
         elif isinstance(self._scan.subject, Engine | Saved) and not self._rounding_explains_it():
+            if alone.same_shape and (maker := self._maker_before_reshaping()):
+                detail = (
+                    f"Its own result is right, but after {self._node.name} it has {alone}. That node only reshapes, "
+                    "so the fault is in the kernel that TensorRT makes of the two."
+                )
+                return self._finding("wrong-kernel", detail, [maker.name])
             cause = "wrong-kernel"
         elif layer := self._quantized_layer:
             if layer.name != self._node.name:
@@ -199,6 +206,15 @@ class _Suspect:
         else:
             cause = "quantization-error" if self._scan.subject.case.model.op_types & QUANTIZED_OPS else "models-differ"
         return self._finding(cause, detail, [self._node.name])
+
+    def _maker_before_reshaping(self) -> NodeProto | None:
+        """If this node only reshapes: the node whose result it is given, which TensorRT fuses it with."""
+        node = self._node
+        while node.op_type in RESHAPING_OPS:
+            if node.input[0] not in self._graph.producer or node.input[0] in self._graph.constants:
+                return None
+            node = self._graph.nodes[self._graph.producer[node.input[0]]]
+        return None if node is self._node else node
 
     def _rounding_explains_it(self) -> bool:
         """Whether the node is wrong in the simulation too, which has rounding but none of TensorRT's kernels."""
