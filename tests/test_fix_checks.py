@@ -18,7 +18,9 @@ from trtlab._knowledge.rewrites.branches import with_branches
 from trtlab._knowledge.rewrites.declined import Declined
 from trtlab._knowledge.rewrites.editor import Editor
 from trtlab._knowledge.rewrites.fixed_values import conditions_in
+from trtlab._knowledge.rewrites.probes import run_all
 from trtlab._knowledge.rewrites.rewrite import Proposal, each_node
+from trtlab._runtime.noise import with_stored_noise
 from trtlab._work.fix import search
 from trtlab._work.fix.agreement import Mismatch
 from trtlab._work.fix.check import Original, StepCheck
@@ -316,3 +318,22 @@ PREDICTED = ("release-refuses", "c", "predicted")
 )
 def test_a_new_error_makes_a_model_worse_unless_it_was_only_uncovered(start, end, is_worse):
     assert search._is_worse(end, start) == is_worse
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "RandomNormalLike<mean=2.0, scale=0.5>(x)",
+        "RandomUniformLike<low=-3.0, seed=7.0>(x)",
+        "RandomNormal<shape=[3, 1]>()",
+        "RandomUniformLike(one)",
+    ],
+)
+def test_stored_noise_is_what_a_new_session_draws(drawing):
+    text = f"g (float[3,n] x) => (float[3,n] y) <float one = {{1}}> {{ [noise] r = {drawing} y = Add(x, r) }}"
+    model, too_old = (trtlab.load(text_model(text, opset)).model for opset in (11, 10))
+    assert "Gather" in with_stored_noise(model).op_types and with_stored_noise(too_old) is too_old
+    feeds = [{"x": np.zeros((3, length), np.float32)} for length in (5, 0, 2, 5)]
+    drawn = run_all(too_old, feeds, 60)
+    assert all(drawn)
+    np.testing.assert_equal(run_all(model, feeds, 60), drawn)

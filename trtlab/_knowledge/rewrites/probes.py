@@ -14,6 +14,7 @@ from trtlab._graph.operands import RANDOM_OPS
 from trtlab._graph.rounding import widen
 from trtlab._graph.types import UNKNOWN
 from trtlab._graph.weights import Array
+from trtlab._runtime.noise import with_stored_noise
 from trtlab._runtime.reference import Feed, ReferenceFailed, evaluate, reference
 from trtlab._settings.space import CORNERS
 from trtlab._settings.spelling import Shape
@@ -91,9 +92,13 @@ def is_affordable(case: Case, shapes: Mapping[str, Shape]) -> bool:
 
 def run_all(model: Model, feeds: Sequence[Feed], timeout: float) -> list[dict[str, Array] | None]:
     """The outputs for each feed, or None where it fails. Raises ReferenceFailed if the model cannot be loaded."""
-    if len(feeds) > 1 and model.op_types & RANDOM_OPS:  # A session's generators move on with each run.
-        return [outputs for feed in feeds for outputs in run_all(model, [feed], timeout)]
-    model = widen(model)
+    model = with_stored_noise(widen(model))
+    # A session's generators move on with each run.
+    groups = [[feed] for feed in feeds] if model.op_types & RANDOM_OPS else [feeds]
+    return [outputs for group in groups for outputs in _run_in_one_session(model, group, timeout)]
+
+
+def _run_in_one_session(model: Model, feeds: Sequence[Feed], timeout: float) -> list[dict[str, Array] | None]:
     results: list[dict[str, Array] | None] = []
     with reference(model, timeout) as run:
         for feed in feeds:
