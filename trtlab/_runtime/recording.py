@@ -53,13 +53,18 @@ class Recording:
         with self._lock:
             if name in graph.producer and (missing := [point for point in points if name not in self._asked[point]]):
                 narrow = len(self._asked[missing[0]]) < _NARROW_QUESTIONS
-                names = [name] if narrow else list(graph.producer)
-                for point, seen in zip(missing, self._run(names, missing), strict=True):
-                    self._asked[point].update(names)
-                    self._seen[point] |= seen
-                if None in missing:
-                    self._values |= {key: value for key, value in self._seen[None].items() if key in graph.producer}
+                self.record([name] if narrow else list(graph.producer), missing)
             return [self._seen[point] for point in points]
+
+    def record(self, names: Collection[str], points: Sequence[Where] = ()) -> None:
+        """For a caller that knows all its questions ahead: only the nodes that make these tensors are run."""
+        graph, points = self._model.graph, points or self.points
+        with self._lock:
+            for point, seen in zip(points, self._run(names, points), strict=True):
+                self._asked[point].update(names)
+                self._seen[point] |= seen
+            if None in points:
+                self._values |= {key: value for key, value in self._seen[None].items() if key in graph.producer}
 
     def _run(self, names: Collection[str], points: Sequence[Where]) -> list[dict[str, Array]]:
         model, graph, types = self._model, self._model.graph, self._model.quick_types
