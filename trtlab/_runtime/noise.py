@@ -45,7 +45,8 @@ def with_stored_noise(model: Model) -> Model:
 def _noise_of(model: Model, node: NodeProto) -> Array | None:
     if node.op_type not in _COVERED or not walk.is_standard(node) or node.output[0] not in model.graph.producer:
         return None
-    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute} | {"shape": [_PERIOD]}
+    attributes: dict[str, Any] = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    attributes["shape"] = [_PERIOD]
     if node.input and "dtype" not in attributes:
         attributes["dtype"] = model.quick_types.get(node.input[0], UNKNOWN).element
     alone = helper.make_node(node.op_type.removesuffix("Like"), [], ["noise"], node.name, **attributes)
