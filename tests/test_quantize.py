@@ -118,7 +118,7 @@ def test_the_sensitive_layer_is_ranked_first_and_alone_stays_in_float():
 def test_a_loud_channel_is_moved_into_the_weights():
     loud = np.where(np.arange(32) == 5, 500, 1)
     result = quantized(three_layers("m = Identity(a)", w1=loud, w2=1 / loud[:, None]), 40)
-    assert result.metrics["cosine"] > 0.995 and not result.kept_float and "m/Mul" in result.case.model.graph.by_name
+    assert result.metrics["cosine"] > 0.995 and not result.kept_float and "m/Div" in result.case.model.graph.by_name
 
 
 def test_a_target_that_cannot_be_met_is_an_error():
@@ -152,6 +152,7 @@ def test_the_rest_is_in_fp16_with_no_cast_between_a_pair_and_its_layer(to, code)
     assert {
         model.quick_types[node.output[0]].element for node in model.graph.nodes if node.op_type == "QuantizeLinear"
     } == {code}
+    assert model.constant("first/weight/scale").shape == {"int8": (32,), "fp8": ()}[to]
 
 
 def test_the_release_is_respected():

@@ -1,7 +1,7 @@
 """Writing explicit Q/DQ in the form that every TensorRT from 8 on takes, and fuses into its layers.
 
-Scales are symmetric, one for each activation and one for each output channel of a weight. A weight stays in float
-behind its own pair, which the builder folds, and a bias gets none. Nodes and tensors keep their names.
+Scales are symmetric, one for each activation and one for each output channel of an INT8 weight. A weight stays in
+float behind its own pair, which the builder folds, and a bias gets none. Nodes and tensors keep their names.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -96,8 +96,9 @@ class QdqWriter:
         if (key := (source, calibrated, dtype.name)) not in self._chains:
             chain = []
             if found.smoothing is not None:
-                factors = self._store(f"{source}/smoothing", (1 / found.smoothing).astype(dtype))
-                chain.append(self._node("Mul", source, [source, factors]))
+                factors = self._store(f"{source}/smoothing", found.smoothing.astype(dtype))
+                # TensorRT 8.6 merges a Mul with a scale before it, and then fails an assertion.
+                chain.append(self._node("Div", source, [source, factors]))
             smoothed = chain[-1].output[0] if chain else source
             self._chains[key] = [*chain, *self._pair(source, smoothed, np.array(found.limit), dtype)]
             metadata.inherit(self._chains[key], node)
@@ -109,10 +110,13 @@ class QdqWriter:
             values = values * np.expand_dims(smoothing, axis)
         if smoothing is not None or source not in self._model.graph.initializers:
             source = self._store(stem, values.astype(weight.dtype))
-        limits = np.abs(values).max(axis=tuple(at for at in range(values.ndim) if at != axis))
-        chain = self._pair(stem, source, limits, weight.dtype, axis=axis)
+        # With a scale for each channel, the FP8 products of TensorRT-RTX 1.6 overflow in FP16.
+        by_channel = {"axis": axis} if self._to == "int8" else {}
+        others = tuple(at for at in range(values.ndim) if at not in by_channel.values())
+        limits = np.asarray(np.abs(values).max(axis=others))
+        chain = self._pair(stem, source, limits, weight.dtype, **by_channel)
         metadata.inherit(chain, node)
-        (largest, codes), others = FORMATS[self._to], [at for at in range(values.ndim) if at != axis]
+        largest, codes = FORMATS[self._to]
         scales = np.expand_dims(self._scales(limits, weight.dtype), others).astype(np.float32)
         steps = (values.astype(weight.dtype).astype(np.float32) / scales).clip(-largest, largest)
         steps = (steps.round() if codes.kind == "i" else steps).astype(codes).astype(np.float32)

@@ -183,7 +183,7 @@ def _verified(result: Quantization, original: Case, halves: Halves, judge: Judge
     """With what TensorRT makes of the model. On a GPU, the engine's own agreement replaces the simulation's."""
     assert result.case and result.score
     progress.report("Building the quantized model")
-    diagnosis = examine(result.case, thorough=True)[0]
+    diagnosis = examine(result.case, thorough=True, enough=["wrong-output"])[0]
     # The rounding that the user asked for is judged below, by their measure.
     stopping = diagnosis.stage in ("check", "parse", "build", "run")
     findings = [*(diagnosis.errors if stopping or result.case.deployed else ()), *result.findings]

@@ -10,7 +10,7 @@ from trtlab._knowledge.quantization.qdq import FORMATS
 
 #: How much of the difference between the channels moves into the weights.
 _STRENGTHS = (0.35, 0.5, 0.65, 0.8)
-#: Smoothing costs a Mul, so it must take at least this share off the squared error.
+#: Smoothing costs a Div, so it must take at least this share off the squared error.
 _LEAST_GAIN = 0.2
 _MOST_COLUMNS = 1024
 #: The factors stay within this of their median, so that a dead channel, or FP16, breaks nothing.
