@@ -29,6 +29,10 @@ def _reduced(e: Editor, node: NodeProto, data: str, axis: int) -> str:
 def _pooled(e: Editor, node: NodeProto, data: str, at: int, size: int, stride: int, pads: tuple[int, int]) -> str:
     """Along one spatial axis."""
     rank = len(walk.attribute(node, "kernel_shape"))
+    if at and at == rank - 1:
+        # TensorRT-RTX 1.6 reads beyond its memory for a long window on the last axis, and not for one on the first.
+        swap = [0, 1, at + 2, *range(3, at + 2), 2]
+        return e.op("Transpose", _pooled(e, node, e.op("Transpose", data, perm=swap), 0, size, stride, pads), perm=swap)
 
     def only_here(value: int, elsewhere: int) -> list[int]:
         return [value if axis == at else elsewhere for axis in range(rank)]
