@@ -117,6 +117,16 @@ def test_a_reshape_is_blamed_only_for_a_wrong_shape(wrong, blamed):
     assert trtlab.compare(trtlab.load(model, inputs=feed), outputs="outputs.json").culprit == blamed
 
 
+def test_an_infinite_product_is_not_blamed_on_a_value_that_rounded_to_zero():
+    model = text_model("g (float[4,4] x) => (float[4,4] y) { [relu] a = Relu(x) [product] y = MatMul(a, a) }")
+    x = np.random.default_rng(0).random((4, 4), np.float32)
+    x[0, 0] = 1e-9
+    a = x.astype(np.float16)
+    save({"a": a, "y": np.where(np.eye(4), np.inf, a @ a)})
+    (error,) = trtlab.compare(trtlab.load(model, inputs={"x": x}, precision="fp16"), outputs="outputs.json").errors
+    assert (error.rule, error.nodes) == ("overflow", ("product",))
+
+
 def test_trtexecs_export_names_no_single_node_and_says_how_to_get_one():
     feed, tensors = faulty()
     values = ", ".join(["-nan", "inf", *(f"{value:g}" for value in tensors["y"].reshape(-1)[2:])])

@@ -10,7 +10,7 @@ from trtlab._base import progress
 from trtlab._base.errors import TrtlabError
 from trtlab._base.wording import listing
 from trtlab._graph import precision, walk
-from trtlab._graph.operands import RESHAPING_OPS
+from trtlab._graph.operands import RESHAPING_OPS, op_set
 from trtlab._graph.peaks import STANDS_FOR_INFINITY
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding
@@ -27,6 +27,8 @@ from trtlab._work.shrinking.trials import Budget
 
 _LOCATING = Budget(seconds=300, trials=100)
 _MOST_NAMED = 16
+#: A zero in the input of one of these cannot make its result infinite.
+_NEVER_DIVIDING = op_set("Add Conv ConvTranspose Einsum Exp Gemm MatMul ReduceMean ReduceSum Sub Sum")
 
 
 @dataclass(frozen=True)
@@ -247,8 +249,8 @@ def _underflow_origin(scan: TensorScan, name: str, limits: Limits) -> str | None
     graph, differences, found = scan.subject.case.model.graph, scan.differences, scan.differences[name]
     if 0 < found.reference_peak < limits.normal:
         return name
-    origin = None
-    while found.nans or found.infs:
+    origin, node = None, graph.nodes[graph.producer[name]]
+    while (found.nans or found.infs) and node.op_type not in _NEVER_DIVIDING:
         reads = graph.reads[graph.producer[origin or name]]
         flushed = [read for read in reads if read in differences and differences[read].flushed]
         if not flushed:
