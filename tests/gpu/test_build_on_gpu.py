@@ -11,12 +11,13 @@ from support import DECODE, PREFILL, decoder, load_case, piper_feed, real_model
 import trtlab
 from trtlab._runtime.metrics import difference
 from trtlab._runtime.reference import run_reference
+from trtlab._work.compare.tolerance import TOLERANCES
 
 pytestmark = pytest.mark.gpu
 WITHOUT_TRTLAB = "import runpy, sys; sys.modules.update(trtlab=None, polygraphy=None); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
 
-def assert_script_matches(built, original, feed, folder, tolerance=1.5e-2):
+def script_errors(built, original, feed, folder):
     np.savez(folder / "in.npz", **feed)
     python = built.cases[0].target.python or sys.executable
     command = [python, "-c", WITHOUT_TRTLAB, built.script, folder / "in.npz", folder / "out.npz"]
@@ -24,8 +25,12 @@ def assert_script_matches(built, original, feed, folder, tolerance=1.5e-2):
     assert run.returncode == 0, run.stdout + run.stderr
     got, want = np.load(folder / "out.npz"), run_reference(original.model, feed)
     assert list(got) == list(want)
-    for name in want:
-        assert difference(got[name], want[name]).within(tolerance), name
+    return [difference(got[name], want[name]) for name in want]
+
+
+def assert_script_matches(built, original, feed, folder):
+    errors = script_errors(built, original, feed, folder)
+    assert all(error.within(TOLERANCES["tf32"]) for error in errors), errors
 
 
 def test_a_decoder_runs_in_both_its_profiles(any_library, tmp_path):
@@ -54,7 +59,7 @@ def test_an_input_that_decides_a_shape_is_taken(any_library, tmp_path):
 def test_a_split_is_chained(gpu, tmp_path):
     case = trtlab.load(trtlab.example("speech"), **gpu)
     built = trtlab.build(trtlab.fix(case, allow="split"), tmp_path / "m.engine")
-    assert len(built.engines) == 2, built
+    assert len(built.engines) == 2 and built.check.chained_error < TOLERANCES["tf32"], built
     assert_script_matches(built, case, case.inputs, tmp_path)
 
 
@@ -64,4 +69,8 @@ def test_pipers_two_engines_are_chained(gpu, tmp_path):
     case = trtlab.load(real_model("piper"), inputs=piper_feed(23), profile=ranges, **gpu)
     built = trtlab.build(trtlab.fix(case, allow="split"), tmp_path / "piper.engine")
     assert len(built.engines) == 2, built
-    assert_script_matches(built, case, piper_feed(23), tmp_path)
+    print(built)
+    assert built.check.relative_error < TOLERANCES["tf32"]
+    # The vocoder enlarges the rounding of the first engine. `build` must say by how much, and the script add nothing.
+    (error,) = script_errors(built, case, piper_feed(23), tmp_path)
+    assert error.same_shape and error.relative_error == pytest.approx(built.check.chained_error, rel=0.2)

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +18,11 @@ from trtlab._case.saving import parts_of
 from trtlab._formats.stored import npz_bytes
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Finding, Result, merged
+from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.reference import ReferenceFailed
 from trtlab._runtime.trial import expect_pass, require_target, session
+from trtlab._work.build.chaining import Chain
 from trtlab._work.build.files import BuildFiles
 from trtlab._work.build.script import script_text, unusable_types, write_script
 from trtlab._work.compare.backends import Reference
@@ -41,7 +43,8 @@ class Build(Result):
         engines: The files that were written, one for each model.
         script: The Python file that runs them without trtlab. None if nothing was written.
         inputs: An ``.npz`` file of example inputs for that script. None if nothing was written.
-        check: How the engines compared with ONNX Runtime, as ``relative_error`` and ``runs``. None if none was run.
+        check: How the engines compared with ONNX Runtime, as ``relative_error`` and ``runs``; and for a split,
+            ``chained_error``. None if none was run.
         cached: Whether a verdict or an engine is from an earlier command on the same case.
     """
 
@@ -73,7 +76,8 @@ class Build(Result):
             "inputs": self.inputs and str(self.inputs),
             "cached": self.cached,
             "good_for": self.good_for if self.engines else None,
-            "on_gpu": self.check and {"relative_error": self.check.relative_error, "runs": self.check.runs},
+            "on_gpu": self.check
+            and {key: getattr(self.check, key) for key in ("relative_error", "runs", "chained_error")},
         }
 
 
@@ -97,15 +101,19 @@ def build(case: CaseLike | Repair | Sequence[CaseLike], output: PathLike) -> Bui
         checked_output(file, sources)
     with progress.shown():
         target = require_target(given[0], builds=False)
+        if not target.cannot_run:
+            pool.warm(pool.REFERENCE)
         # Whatever release the user deploys on, this library is the one that must take the model.
         diagnoses = [diagnose(each.with_options(release=None)) for each in given]
         cases = tuple(diagnosis.case for diagnosis in diagnoses)
         warnings = [*_other_release(given[0], target), *unusable_types(cases)]
         findings = merged([*(found for each in diagnoses for found in each.findings), *warnings])
-        built = [] if any(each.severity == "error" for each in findings) else [_built(each, target) for each in cases]
+        fails = any(each.severity == "error" for each in findings)
+        chain = Chain(_first_inputs(cases)) if len(cases) > 1 and not target.cannot_run and not fails else None
+        built = [] if fails else [_built(each, target, chain) for each in cases]
     cached = any(each.cached or each.cached_build for each in diagnoses)
     cached &= not built or any(each.is_cached for each in built)
-    check = joined([each.check for each in built])
+    check = replace(joined([each.check for each in built]), chained_error=chain.error if chain else None)
     if check.problem:
         findings = merged([rule("engine-fails-its-check").finding("observed", check.problem), *findings])
     with writing(sources) as writer:
@@ -150,12 +158,14 @@ class _BuiltEngine(NamedTuple):
     is_cached: bool
 
 
-def _built(case: Case, target: TargetInfo) -> _BuiltEngine:
+def _built(case: Case, target: TargetInfo, chain: Chain | None) -> _BuiltEngine:
     """The engine, and how that very engine did. It is the diagnosed one, unless the cache had no room for that."""
     progress.report(f"Building {case.model.name}")
     with session(case.rebuilt()) as engine:
         expect_pass(outcome := engine.build())
         check = EngineCheck() if target.cannot_run else check_engine(case, engine, list(_flows(case)), target)
+        if chain and not check.problem:
+            chain.add(case, engine)
         return _BuiltEngine(b"" if check.problem else engine.serialized(), check, outcome.is_cached)
 
 

@@ -107,6 +107,8 @@ class _Examination:
         if self._case.deployed not in (None, target.release):
             # The first failure here may be none there, so the rest has to be looked at.
             self._thorough, self._enough = True, ()
+        if not target.cannot_run:  # The reference starts while the engine is built.
+            pool.warm(pool.REFERENCE)
         sweeps_ahead = self._thorough and bool(target.cannot_run)
         with contextlib.closing(SizeCheck(self._case, ahead=sweeps_ahead)) as sizes:
             trial = self._try(target)
@@ -202,7 +204,7 @@ class _Examination:
         """It is noted before its nodes are looked for, since that can take long and be interrupted."""
         self._witnesses.append(witness)
         self._findings.append(witness.finding)
-        if self._thorough and witness.lacks_nodes:
+        if self._thorough and witness.lacks_nodes and witness.finding.rule not in self._enough:
             nodes = witness.locate(locating_seconds(outcome.seconds))
             self._findings.append(replace(witness.finding, nodes=nodes))
 

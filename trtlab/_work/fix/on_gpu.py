@@ -22,6 +22,8 @@ class EngineCheck:
     relative_error: float = 0.0
     runs: int = 0
     problem: str = ""
+    #: For the parts of a split: the error of the last one's outputs, when each is fed by the engine before it.
+    chained_error: float | None = None
 
 
 def check_engines(cases: Sequence[Case], probes: Sequence[Probe], target: TargetInfo) -> EngineCheck:
@@ -53,14 +55,14 @@ def joined(checks: Sequence[EngineCheck]) -> EngineCheck:
 def check_engine(case: Case, engine: Session, flows: Sequence[Values], target: TargetInfo) -> EngineCheck:
     """Each flow holds ONNX Runtime's values of the inputs and the outputs."""
     worst, runs = 0.0, 0
-    for flow in (flow for flow in flows if _within_profile(case, flow)):
+    for flow in (flow for flow in flows if is_within_profile(case, flow)):
         feed = conformed(case.model, flow)
         if not (ran := engine.run(feed)).passed:
             return EngineCheck(problem=ran.complaints[0].text)
         fed = case.with_sample(feed)
         subject = Engine(fed, [feed], "observed", target)
         tolerance = tolerance_for([subject])
-        want = {name: flow[name] for name in _repeatable(case, feed, flow)}
+        want = {name: flow[name] for name in repeatable_outputs(case, feed, flow)}
         wrong, _ = wrong_outputs(subject, Reference(fed, [feed]), 0, ran.outputs, want, tolerance)
         found = {name: difference(ran.outputs[name], want[name]) for name in want}
         # Outputs behind random numbers are not looked at above, even where the noise is off.
@@ -72,12 +74,12 @@ def check_engine(case: Case, engine: Session, flows: Sequence[Values], target: T
     return EngineCheck(worst, runs)
 
 
-def _within_profile(case: Case, flow: Values) -> bool:
+def is_within_profile(case: Case, flow: Values) -> bool:
     shapes = {name: value.shape for name, value in flow.items()}
     return any(profile.holds(shapes, case.values_of(flow)) for profile in case.space.profiles)
 
 
-def _repeatable(case: Case, feed: Values, flow: Values) -> list[str]:
+def repeatable_outputs(case: Case, feed: Values, flow: Values) -> list[str]:
     """The outputs that come out the same with other random numbers."""
     outputs = [name for name in case.model.graph.outputs if name in flow]
     if not random_tensors(case.model):

@@ -30,8 +30,11 @@ def _build(result: Build) -> Page:
 
 def _checked(result: Build) -> str:
     if check := result.check:
-        return (
+        alone = (
             f"Against ONNX Runtime, on {counted(check.runs, 'run')}, to a relative error of {check.relative_error:.2g}."
         )
+        if check.chained_error is not None:
+            return f"{alone} With each engine fed by the one before, the error is {check.chained_error:.2g}."
+        return f"{alone} Each engine was checked by itself." if len(result.engines) > 1 else alone
     obstacle = result.target and result.target.cannot_run
     return f"Not run. {obstacle}" if obstacle else "Not compared, as ONNX Runtime gave no outputs to compare with."
