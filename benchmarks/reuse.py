@@ -1,8 +1,8 @@
-"""PYTHON: `diagnose`, `profile` and `build` of ResNet-18, one after another, beside one cold build. Needs a GPU.
+"""PYTHON [MODEL NAME:SHAPE,...]: `diagnose`, `profile` and `build`, one after another, beside one cold build.
 
-PYTHON has full TensorRT and Polygraphy. The start-up of `diagnose` is the time of `trtlab doctor`, which starts the
-library and its builder. The other two need no builder, so theirs is the shorter time of a diagnosis from the cache.
-The cold build is Polygraphy's, without its start-up.
+It needs a GPU. PYTHON has full TensorRT and Polygraphy, and the model is ResNet-18 by default. The start-up of
+`diagnose` is the time of `trtlab doctor`, which starts the library and its builder. The other two need no builder, so
+theirs is the shorter time of a diagnosis from the cache. The cold build is Polygraphy's, without its start-up.
 """
 
 import subprocess
@@ -15,13 +15,14 @@ from measure import TRTLAB, measure, row
 
 from make_data import resnet18  # isort: skip
 
-SHAPE = "8x3x224x224"
 COLD_BUILD = """
 import sys, time
 from polygraphy.backend import trt
 keeper = trt.create_network()
 started = time.perf_counter()
-profile = trt.Profile().add("images", *[tuple(map(int, sys.argv[2].split("x")))] * 3)
+profile = trt.Profile()
+for name, shape in (entry.split(":") for entry in sys.argv[2].split(",")):
+    profile.add(name, *[tuple(map(int, shape.split("x")))] * 3)
 trt.engine_bytes_from_network(trt.network_from_onnx_path(sys.argv[1]), trt.CreateConfig(profiles=[profile]))
 print(time.perf_counter() - started)
 """
@@ -34,21 +35,21 @@ def with_other_weights(model):
     return model
 
 
-def main(python, folder):
+def main(folder, python, source=None, shapes="images:8x3x224x224"):
     model, retrained = folder / "model.onnx", folder / "retrained.onnx"
-    onnx.save(resnet18(), model)
-    onnx.save(with_other_weights(resnet18()), retrained)
+    onnx.save(onnx.load(source) if source else resnet18(), model)
+    onnx.save(with_other_weights(onnx.load(model)), retrained)
     target = ["--target", f"tensorrt@{python}"]
-    flags = [*target, *(word for end in ("min", "opt", "max") for word in (f"--{end}-shapes", f"images:{SHAPE}"))]
+    flags = [*target, *(word for end in ("min", "opt", "max") for word in (f"--{end}-shapes", shapes))]
 
     def seconds(*words):
         run = measure([*TRTLAB, *words], memory=False, TRTLAB_HOME=str(folder / "home"))
         assert run.status == 0, run.output
         return run.seconds
 
-    seconds("doctor", *target)  # The first start reads the libraries from the disk.
+    # This comes first, since its start, which is not timed, reads the libraries from the disk.
+    cold = float(subprocess.check_output([python, "-c", COLD_BUILD, model, shapes]).split()[-1])
     start_up = seconds("doctor", *target)
-    cold = float(subprocess.check_output([python, "-c", COLD_BUILD, model, SHAPE]).split()[-1])
     times = {
         "diagnose": seconds("diagnose", model, *flags),
         "profile": seconds("profile", model, *flags),
@@ -68,4 +69,4 @@ def main(python, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+        main(Path(scratch), *sys.argv[1:])
