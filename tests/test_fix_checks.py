@@ -331,9 +331,9 @@ def test_a_new_error_makes_a_model_worse_unless_it_was_only_uncovered(start, end
 )
 def test_stored_noise_is_what_a_new_session_draws(drawing):
     text = f"g (float[3,n] x) => (float[3,n] y) <float one = {{1}}> {{ [noise] r = {drawing} y = Add(x, r) }}"
-    model, too_old = (trtlab.load(text_model(text, opset)).model for opset in (11, 10))
-    assert "Gather" in with_stored_noise(model).op_types and with_stored_noise(too_old) is too_old
-    feeds = [{"x": np.zeros((3, length), np.float32)} for length in (5, 0, 2, 5)]
+    model, too_old = (trtlab.load(text_model(text, opset)).model for opset in (10, 9))
+    assert with_stored_noise(model) and not with_stored_noise(too_old)
+    feeds = [{"x": np.zeros((3, length), np.float32)} for length in (5, 0, 400_000, 5)]
     drawn = run_all(too_old, feeds, 60)
     assert all(drawn)
     np.testing.assert_equal(run_all(model, feeds, 60), drawn)

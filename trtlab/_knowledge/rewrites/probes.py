@@ -92,10 +92,13 @@ def is_affordable(case: Case, shapes: Mapping[str, Shape]) -> bool:
 
 def run_all(model: Model, feeds: Sequence[Feed], timeout: float) -> list[dict[str, Array] | None]:
     """The outputs for each feed, or None where it fails. Raises ReferenceFailed if the model cannot be loaded."""
-    model = with_stored_noise(widen(model))
-    # A session's generators move on with each run.
-    groups = [[feed] for feed in feeds] if model.op_types & RANDOM_OPS else [feeds]
-    return [outputs for group in groups for outputs in _run_in_one_session(model, group, timeout)]
+    model = widen(model)
+    if not model.op_types & RANDOM_OPS:
+        return _run_in_one_session(model, feeds, timeout)
+    # A session's generators move on with each run. So a feed that stored noise does not serve gets a new session.
+    steady = with_stored_noise(model)
+    results = _run_in_one_session(steady, feeds, timeout) if steady else [None for _ in feeds]
+    return [found or _run_in_one_session(model, [feed], timeout)[0] for feed, found in zip(feeds, results, strict=True)]
 
 
 def _run_in_one_session(model: Model, feeds: Sequence[Feed], timeout: float) -> list[dict[str, Array] | None]:
