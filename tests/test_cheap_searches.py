@@ -17,8 +17,8 @@ CHAIN = """m (float[3] x) => (float[3] y) {
     [abs] a = Abs(x) [exp] b = Exp(a) [neg] c = Neg(b) [sin] d = Sin(c) [cos] e = Cos(d) [tanh] y = Tanh(e) }"""
 
 
-class NeedsOneNode(Failure):
-    """Which node it needs depends on the optimization level."""
+class NeedsNodes(Failure):
+    """Which nodes it needs depends on the optimization level."""
 
     def __init__(self, at_level_0, otherwise, library="tensorrt", version="8.6.1"):
         self.builder = TargetInfo(Target(), {"library": library, "version": version})
@@ -28,30 +28,37 @@ class NeedsOneNode(Failure):
     def judge(self, case, fresh=False):
         level = case.settings.optimization_level
         self.trials.append((level, case.model.node_count, case.settings.no_cache, fresh))
-        return "same" if self.needs[level] in case.model.graph.by_name else "pass"
+        return "same" if case.model.graph.by_name.keys() >= set(self.needs[level].split()) else "pass"
 
 
-def searched(failure):
-    with contextlib.closing(Trials(failure, Budget())) as trials:
+def searched(failure, budget=None):
+    with contextlib.closing(Trials(failure, budget or Budget())) as trials:
         return search(Cutter(trtlab.load(text_model(CHAIN))), trials)
 
 
-@pytest.mark.parametrize("at_level_0", ["sin", "exp", "none of them"])
+@pytest.mark.parametrize("at_level_0", ["sin", "exp", "neg sin cos", "absent"])
 def test_the_result_is_that_of_the_cases_own_level(at_level_0):
-    found = searched(NeedsOneNode(at_level_0, "sin"))
+    found = searched(NeedsNodes(at_level_0, "sin"))
     assert list(found.best.model.graph.by_name) == ["sin"]
     assert found.verified and found.minimal and not found.flaky and found.best.settings.optimization_level is None
     cutter = Cutter(trtlab.load(text_model(CHAIN)))
-    assert locate(cutter, NeedsOneNode(at_level_0, "sin"), Budget(), None) == ("sin",)
+    assert locate(cutter, NeedsNodes(at_level_0, "sin"), Budget(), None) == ("sin",)
 
 
 def test_only_the_result_is_built_at_the_cases_own_level_and_its_last_check_has_no_cache():
-    searched(failure := NeedsOneNode("sin", "sin"))
+    searched(failure := NeedsNodes("sin", "sin"))
     assert {nodes for level, nodes, *_ in failure.trials if level is None} == {1}
     assert failure.trials[-1] == (None, 1, True, True)
 
 
 @pytest.mark.parametrize(("library", "version"), [("tensorrt", "8.5.3"), ("tensorrt_rtx", "1.7.1")])
 def test_a_library_that_gains_nothing_by_it_is_not_asked_for_level_0(library, version):
-    searched(failure := NeedsOneNode("sin", "sin", library, version))
+    searched(failure := NeedsNodes("sin", "sin", library, version))
     assert {level for level, *_ in failure.trials} == {None}
+
+
+@pytest.mark.parametrize("trials", range(1, 7))
+@pytest.mark.parametrize("at_level_0", ["sin", "abs"])
+def test_a_search_that_is_stopped_gives_what_fails_at_the_cases_own_level(at_level_0, trials):
+    found = searched(NeedsNodes(at_level_0, "sin"), Budget(trials=trials))
+    assert "sin" in found.best.model.graph.by_name and found.verified and not found.flaky

@@ -3,6 +3,7 @@
 Invariant: ``best`` has been seen to fail in the same way, and ``keep`` is its nodes' places in ``cutter``'s model.
 """
 
+import copy
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,7 +18,7 @@ from trtlab._graph.index import Graph
 from trtlab._runtime.cutter import Cutter
 from trtlab._runtime.reference import ReferenceFailed, run_reference
 from trtlab._work.shrinking.failures import Verdict
-from trtlab._work.shrinking.trials import Trials
+from trtlab._work.shrinking.trials import OutOfBudget, Trials
 
 #: With fewer, the two extra trials of a search at optimization level 0 cost what it saves.
 _FEW_NODES = 4
@@ -57,27 +58,31 @@ class Problem:
         self.passing.clear()
 
     def try_at_level_0(self, shrink: Callable[["Problem"], None]) -> bool:
-        """Shrink with quick builds, if they show the failure too. Says whether the result fails at the case's level.
-
-        If it does not, the problem is put back as it was.
-        """
-        trials, before = self.trials, (self.cutter, self.keep, self.best, list(self.lineage))
-        builder, level = trials.failure.builder, self.best.settings.optimization_level
+        """Shrink with quick builds, and keep the result only if it fails at the case's own level. Says if it did."""
+        trials, builder, level = self.trials, self.trials.failure.builder, self.best.settings.optimization_level
         if not (builder and builder.builds_faster_at_level_0) or level == 0 or self.best.model.node_count < _FEW_NODES:
             return False
+        quick = copy.copy(self)
+        quick.lineage, quick.passing, quick._seen = [], [], set()
         self._report("trying optimization level 0")
-        with trials.at_level_0():
-            if trials.verdict(self.best) != "same":
-                return False
-            shrink(self)
-        self.forget()
-        if trials.verdict(self.best) == "same":
-            return True
-        self.cutter, self.keep, self.best, self.lineage = before
-        self.steps.append(
-            Step("start again at the model's own optimization level", self.best.model.node_count, "same", True)
-        )
-        return False
+        try:
+            with trials.at_level_0():
+                if trials.verdict(self.best) == "same":
+                    shrink(quick)
+        except (OutOfBudget, KeyboardInterrupt):
+            self._take_over(quick)
+            raise
+        return self._take_over(quick)
+
+    def _take_over(self, quick: "Problem") -> bool:
+        if quick.best is self.best:
+            return False
+        if self.trials.anew(quick.best) != "same":
+            self.steps.append(Step("start again at the case's own level", self.best.model.node_count, "same", True))
+            return False
+        self.cutter, self.keep, self.best = quick.cutter, quick.keep, quick.best
+        self.lineage.append(self.best)
+        return True
 
     def try_subsets(self, subsets: Iterable[Collection[int]], move: str) -> bool:
         """Adopt the first of these sets of nodes that still fails. Says whether one did."""

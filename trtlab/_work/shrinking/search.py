@@ -54,16 +54,17 @@ def locate(
 ) -> tuple[str, ...] | None:
     """Only the names of the nodes that the failure needs. None if the budget ran out, or they are over ``most``."""
 
-    def cut_down(problem: Problem) -> None:
-        _cut_down(problem, most)
-        while edit_passes.open_bodies(problem):
+    def cut_roughly(problem: Problem) -> None:
+        with contextlib.suppress(node_passes.TooManyNodes):
             _cut_down(problem, most)
 
     with contextlib.closing(Trials(failure, budget)) as trials:
         problem = Problem(cutter, trials, keep)
         try:
-            if not problem.try_at_level_0(cut_down):
-                cut_down(problem)
+            problem.try_at_level_0(cut_roughly)
+            _cut_down(problem, most)
+            while edit_passes.open_bodies(problem):
+                _cut_down(problem, most)
         except (OutOfBudget, node_passes.TooManyNodes):
             return None
     # Opening a body adds nodes of our own, which are no answer.
