@@ -192,10 +192,10 @@ class _Suspect:
             cause = "overflow"
             detail += f" A value on the way is beyond what {self._format_title} holds."
         elif isinstance(self._scan.subject, Engine | Saved) and not self._rounding_explains_it():
-            if alone.same_shape and (maker := self._maker_before_reshaping()):
+            if isinstance(self._scan.subject, Saved) and alone.same_shape and (maker := self._maker_before_reshaping()):
                 detail = (
-                    f"Its own result is right, but after {self._node.name} it has {alone}. That node only reshapes, "
-                    "so the fault is in the kernel that TensorRT makes of the two."
+                    f"The first wrong tensor is that of {self._node.name}, with {alone}. That node only reshapes this "
+                    "one's result, so TensorRT has most likely computed this node again, wrongly, in the new shape."
                 )
                 return self._finding("wrong-kernel", detail, [maker.name])
             cause = "wrong-kernel"
@@ -210,7 +210,7 @@ class _Suspect:
         return self._finding(cause, detail, [self._node.name])
 
     def _maker_before_reshaping(self) -> NodeProto | None:
-        """If this node only reshapes: the node whose result it is given, which TensorRT fuses it with."""
+        """If this node only reshapes: the node whose result it is given."""
         node = self._node
         while node.op_type in RESHAPING_OPS:
             if node.input[0] not in self._graph.producer or node.input[0] in self._graph.constants:
