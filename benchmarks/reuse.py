@@ -1,7 +1,7 @@
 """PYTHON [MODEL NAME:SHAPE,...]: `diagnose`, `profile` and `build`, one after another, beside one cold build.
 
 It needs a GPU. PYTHON has full TensorRT and Polygraphy, and the model is ResNet-18 by default. The start-up of
-`diagnose` is the time of `trtlab doctor`, which starts the library and its builder. The other two need no builder, so
+`diagnose` is the time to import trtlab and to start the library and its builder. The other two need no builder, so
 theirs is the shorter time of a diagnosis from the cache. The cold build is Polygraphy's, without its start-up.
 """
 
@@ -15,6 +15,12 @@ from measure import TRTLAB, measure, row
 
 from make_data import resnet18  # isort: skip
 
+START_UP = """
+import sys
+from trtlab import diagnose
+from trtlab._runtime.capabilities import describe, parse_target
+assert not describe(parse_target(sys.argv[1])).cannot_run
+"""
 COLD_BUILD = """
 import sys, time
 from polygraphy.backend import trt
@@ -42,20 +48,20 @@ def main(folder, python, source=None, shapes="images:8x3x224x224"):
     target = ["--target", f"tensorrt@{python}"]
     flags = [*target, *(word for end in ("min", "opt", "max") for word in (f"--{end}-shapes", shapes))]
 
-    def seconds(*words):
-        run = measure([*TRTLAB, *words], memory=False, TRTLAB_HOME=str(folder / "home"))
-        assert run.status == 0, run.output
+    def seconds(*words, program=TRTLAB, says=""):
+        run = measure([*program, *words], memory=False, TRTLAB_HOME=str(folder / "home"))
+        assert run.status == 0 and says in run.output, run.output
         return run.seconds
 
     # This comes first, since its start, which is not timed, reads the libraries from the disk.
     cold = float(subprocess.check_output([python, "-c", COLD_BUILD, model, shapes]).split()[-1])
-    start_up = seconds("doctor", *target)
+    start_up = seconds("-c", START_UP, target[1], program=[sys.executable])
     times = {
         "diagnose": seconds("diagnose", model, *flags),
         "profile": seconds("profile", model, *flags),
         "build": seconds("build", model, *flags, "-o", folder / "model.engine"),
     }
-    again = seconds("diagnose", model, *flags)
+    again = seconds("diagnose", model, *flags, "--json", says='"cached": true')
     start_ups = {"diagnose": start_up, "profile": again, "build": again}
     row("What", "Seconds", "Its start-up", "The rest, in cold builds")
     row("A cold build", cold, "", "1.00")

@@ -289,3 +289,13 @@ def test_an_engine_from_the_cache_needs_no_builder(monkeypatch, tmp_path):
     assert trtlab.build(HEALTHY, tmp_path / "a.engine").cached
     assert "start" in asked and "warm_up" not in asked
     assert trtlab.build(trtlab.load(HEALTHY, workspace="1G"), tmp_path / "b.engine").ok and "warm_up" in asked
+
+
+def test_a_range_that_tensorrt_has_no_use_for_costs_no_second_build(builds, tmp_path):
+    model = text_model("""m (int64 n, float[3] x) => (float[3] y) <bool yes = {1}> { y = Loop(n, yes, x) <body =
+        step (int64 i, bool go, float[3] a) => (bool on, float[3] b) { on = Identity(go) b = Tanh(a) }> }""")
+    for number, no_cache in enumerate((False, True), 1):
+        case = trtlab.load(model, no_cache=no_cache)
+        built = trtlab.build(case, tmp_path / "a.engine")
+        assert case.shape_values and not built.cases[0].shape_values
+        assert built.ok and not built.cached and len(builds) == number

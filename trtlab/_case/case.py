@@ -247,10 +247,6 @@ class Case(Setup, Displayed):
         """For a trial that must really be made, as when a failure may come only sometimes."""
         return self if self.settings.no_cache else self.with_options(no_cache=True)
 
-    def rebuilt(self) -> "Case":
-        """After a build that went without the cache. Its engine has replaced any older one there, and may be used."""
-        return self.with_options(no_cache=False) if self.settings.no_cache else self
-
     def at(self, shapes: Shapes, values: Shapes | None = None) -> "Case":
         """The same engine, run at other shapes. Real data is cropped or repeated, so that it stays valid."""
         shapes = {**self.shapes, **shapes}

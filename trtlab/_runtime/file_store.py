@@ -25,7 +25,7 @@ Kind = Literal["engine", "timings", "values"]
 
 
 def folder() -> Path:
-    return own_folder("cache") / "files"
+    return own_folder("cache") / "engines"
 
 
 def files(*kinds: Kind) -> list[Path]:
@@ -42,12 +42,12 @@ class StoredFile:
 
     def __init__(self, kind: Kind, *facts: object) -> None:
         name = hashlib.sha256(json.dumps([*facts, surroundings()], sort_keys=True).encode()).hexdigest()[:40]
-        self._key, self._file = f"{kind} {name}", folder() / f"{name}.{kind}"
+        self.key, self._file = f"{kind} {name}", folder() / f"{name}.{kind}"
         self._room = room()
 
     def recall(self) -> tuple[bytes | None, Mapping[str, Any]] | None:
         """The content, or None where a failure was kept; and what was noted with it."""
-        if (record := recall_record(self._key)) is None:
+        if (record := recall_record(self.key)) is None:
             return None
         written, notes = record
         if written is None:
@@ -69,13 +69,13 @@ class StoredFile:
                 write(writer.partial(self._file))
             self._file.chmod(0o600)
             if written := stamp(self._file):
-                keep_record(self._key, [written, notes])
+                keep_record(self.key, [written, notes])
 
     def keep_failure(self, notes: Mapping[str, Any]) -> None:
-        keep_record(self._key, [None, notes])
+        keep_record(self.key, [None, notes])
 
     def forget(self) -> None:
-        keep_record(self._key, None)
+        keep_record(self.key, None)
 
 
 def _is_own(file: Path) -> bool:

@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,18 @@ from trtlab._settings.flags import pinned_nodes, weak_flags
 
 #: After these, every later CUDA call in the process fails too.
 _CUDA_ERROR = re.compile(r"cuda ?(error|runtime|driver)|illegal (memory|address)|out of memory", re.IGNORECASE)
+_built_in_this_block: ContextVar[set[str] | None] = ContextVar("built_in_this_block", default=None)
+
+
+@contextmanager
+def sharing_builds() -> Iterator[None]:
+    """An engine that is built in this block serves the rest of it, even for a case that goes without the cache."""
+    outer = _built_in_this_block.get()
+    token = _built_in_this_block.set(set() if outer is None else outer)
+    try:
+        yield
+    finally:
+        _built_in_this_block.reset(token)
 
 
 def attempt(case: Case, through: str = "run", fresh: bool = False) -> Outcome:
@@ -130,11 +143,15 @@ class Session:
         }
         if model or self._is_apart or not can_be_kept(case):
             return self._build(model or self.model, request)
-        library = [str(case.target), self._target.to_dict(), self._weak]
-        stored = StoredFile(
+        stored = self._place_of(request)
+        may_recall = not case.settings.no_cache or stored.key in (_built_in_this_block.get() or ())
+        return (self._recalled(stored) if may_recall else None) or self._built_and_kept(stored, request)
+
+    def _place_of(self, request: dict[str, Any]) -> StoredFile:
+        case, library = self._case, [str(self._case.target), self._target.to_dict(), self._weak]
+        return StoredFile(
             "engine", content_of(self.model), content_of(case.model), request, library, case.settings.timeout
         )
-        return (None if case.settings.no_cache else self._recalled(stored)) or self._built_and_kept(stored, request)
 
     def _recalled(self, stored: StoredFile) -> Outcome | None:
         if (found := stored.recall()) is None:
@@ -153,7 +170,13 @@ class Session:
         built = self._build(self.model, request)
         said = "\n".join([built.log_text, *(complaint.text for complaint in built.complaints)])
         if built.passed:
-            stored.keep(self._size, self._save, built.to_record())
+            # A diagnosis goes on without the ranges that TensorRT had no use for, and it is the same engine.
+            used = _without_unused_values(request, built.network["shape_inputs"])
+            for place in [stored] if used == request else [stored, self._place_of(used)]:
+                place.forget()
+                place.keep(self._size, self._save, built.to_record())
+                if (keys := _built_in_this_block.get()) is not None:
+                    keys.add(place.key)
         elif (built.status, built.stage) == ("failed", "build") and not is_of_the_moment(said):
             stored.keep_failure(built.to_record())
         return built
@@ -281,6 +304,14 @@ class Session:
         except KeyboardInterrupt:
             raise Interrupted(outcome("interrupted")) from None
         return outcome("passed"), result
+
+
+def _without_unused_values(request: dict[str, Any], shape_inputs: Collection[str]) -> dict[str, Any]:
+    profiles = [
+        {**each, "values": {name: span for name, span in each["values"].items() if name in shape_inputs}}
+        for each in request["profiles"]
+    ]
+    return {**request, "profiles": profiles}
 
 
 def _as_array(value: Array | Opaque) -> Array:

@@ -20,6 +20,8 @@ Model = Annotated[
 #: Not a Path, which would drop the slash that makes `newdir/` a folder.
 Output = Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The file to write.", show_default=False)]
 TARGET_HELP = declared()["target"][1].help
+#: These may need no builder, which is slow to start.
+_OFTEN_FROM_THE_CACHE = ("diagnose", "profile", "build")
 
 
 def with_case_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +42,7 @@ def with_case_options(command: Callable[..., None]) -> Callable[..., None]:
             from trtlab._runtime import pool
 
             # TensorRT starts in its own process while this one imports ONNX and reads the model.
-            pool.warm(parse_target(given.get("target")), builds=False)
+            pool.warm(parse_target(given.get("target")), builds=command.__name__ not in _OFTEN_FROM_THE_CACHE)
         command(settings=given, **arguments)
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -21,7 +21,7 @@ from trtlab._knowledge.findings import Finding, Result, merged
 from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.reference import ReferenceFailed
-from trtlab._runtime.trial import expect_pass, require_target, session
+from trtlab._runtime.trial import expect_pass, require_target, session, sharing_builds
 from trtlab._work.build.chaining import Chain
 from trtlab._work.build.files import BuildFiles
 from trtlab._work.build.script import script_text, unusable_types, write_script
@@ -99,7 +99,7 @@ def build(case: CaseLike | Repair | Sequence[CaseLike], output: PathLike) -> Bui
     engines, script, inputs = files = BuildFiles.named(path, len(given))
     for file in (*engines, script, inputs):
         checked_output(file, sources)
-    with progress.shown():
+    with progress.shown(), sharing_builds():
         target = require_target(given[0], builds=False)
         if not target.cannot_run:
             pool.warm(pool.REFERENCE)
@@ -109,7 +109,7 @@ def build(case: CaseLike | Repair | Sequence[CaseLike], output: PathLike) -> Bui
         warnings = [*_other_release(given[0], target), *unusable_types(cases)]
         findings = merged([*(found for each in diagnoses for found in each.findings), *warnings])
         fails = any(each.severity == "error" for each in findings)
-        chain = Chain(_first_inputs(cases)) if len(cases) > 1 and not target.cannot_run and not fails else None
+        chain = Chain(cases, _first_inputs(cases)) if len(cases) > 1 and not target.cannot_run and not fails else None
         built = [] if fails else [_built(each, target, chain) for each in cases]
     cached = any(each.cached or each.cached_build for each in diagnoses)
     cached &= not built or any(each.is_cached for each in built)
@@ -161,11 +161,11 @@ class _BuiltEngine(NamedTuple):
 def _built(case: Case, target: TargetInfo, chain: Chain | None) -> _BuiltEngine:
     """The engine, and how that very engine did. It is the diagnosed one, unless the cache had no room for that."""
     progress.report(f"Building {case.model.name}")
-    with session(case.rebuilt()) as engine:
+    with session(case) as engine:
         expect_pass(outcome := engine.build())
         check = EngineCheck() if target.cannot_run else check_engine(case, engine, list(_flows(case)), target)
-        if chain and not check.problem:
-            chain.add(case, engine)
+        if chain and not check.problem and (problem := chain.add(case, engine)):
+            check = EngineCheck(problem=problem)
         return _BuiltEngine(b"" if check.problem else engine.serialized(), check, outcome.is_cached)
 
 

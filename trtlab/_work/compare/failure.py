@@ -24,6 +24,7 @@ class WrongOutput(Failure):
         self.builder = self.target
 
     def judge(self, case: Case, fresh: bool = False) -> Verdict:
+        case = case.uncached() if fresh else case
         feeds, outputs = [case.inputs], list(case.model.graph.outputs)
         subject: Backend = (
             Engine(case, feeds, "observed", self.target, fresh) if self.target else Simulation(case, feeds)

@@ -19,7 +19,7 @@ from trtlab._runtime.capabilities import TargetInfo
 from trtlab._runtime.cutter import Cutter
 from trtlab._runtime.outcome import Interrupted, Outcome
 from trtlab._runtime.remote import ConnectionLost
-from trtlab._runtime.trial import target_of
+from trtlab._runtime.trial import sharing_builds, target_of
 from trtlab._work.diagnose import checks, remembering
 from trtlab._work.diagnose.accuracy import check_accuracy
 from trtlab._work.diagnose.blockers import BlockerSearch
@@ -110,7 +110,7 @@ class _Examination:
         if not target.cannot_run:  # The reference starts while the engine is built.
             pool.warm(pool.REFERENCE)
         sweeps_ahead = self._thorough and bool(target.cannot_run)
-        with contextlib.closing(SizeCheck(self._case, ahead=sweeps_ahead)) as sizes:
+        with sharing_builds(), contextlib.closing(SizeCheck(self._case, ahead=sweeps_ahead)) as sizes:
             trial = self._try(target)
             if trial.outcome.passed:
                 self._check_accuracy(trial, target)
@@ -218,7 +218,7 @@ class _Examination:
             is_about_a_node = finding.severity == "error" and bool(finding.nodes)
             return is_about_a_node and blamed_for.get(finding.nodes[0], finding.rule) != finding.rule
 
-        found = sizes.findings(self._case.rebuilt(), outcome.passed, on_engine=outcome.passed and not target.cannot_run)
+        found = sizes.findings(self._case, outcome.passed, on_engine=outcome.passed and not target.cannot_run)
         # They go first, so that where both tell of one fault, the text that names a failing size is the one kept.
         self._findings = [*(finding for finding in found if not is_second_opinion(finding)), *self._findings]
 

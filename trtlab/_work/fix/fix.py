@@ -14,7 +14,7 @@ from trtlab._knowledge.findings import Finding, merged
 from trtlab._knowledge.rewrites.catalog import rewrites
 from trtlab._runtime import pool
 from trtlab._runtime.capabilities import TargetInfo
-from trtlab._runtime.trial import require_target, tell_of_cached_error
+from trtlab._runtime.trial import require_target, sharing_builds, tell_of_cached_error
 from trtlab._settings.release import known_releases
 from trtlab._work.diagnose.cures import cures
 from trtlab._work.fix.repair import Repair
@@ -38,7 +38,7 @@ def fix(case: CaseLike, output: PathLike | None = None, *, allow: str | Collecti
     allowed = set(rewrites()) if "all" in asked else asked
     path = output_path(case, output)
     pool.warm(pool.REFERENCE)
-    with progress.shown():
+    with progress.shown(), sharing_builds():
         target = require_target(case)
         search, stopped = RepairSearch(_for_release(case, target), asked), False
         state = further = search.start()

@@ -22,7 +22,7 @@ class EngineCheck:
     relative_error: float = 0.0
     runs: int = 0
     problem: str = ""
-    #: For the parts of a split: the error of the last one's outputs, when each is fed by the engine before it.
+    #: For the parts of a split: the error of the final outputs, when each is fed by the engine before it.
     chained_error: float | None = None
 
 
@@ -55,7 +55,7 @@ def joined(checks: Sequence[EngineCheck]) -> EngineCheck:
 def check_engine(case: Case, engine: Session, flows: Sequence[Values], target: TargetInfo) -> EngineCheck:
     """Each flow holds ONNX Runtime's values of the inputs and the outputs."""
     worst, runs = 0.0, 0
-    for flow in (flow for flow in flows if is_within_profile(case, flow)):
+    for flow in (flow for flow in flows if _within_profile(case, flow)):
         feed = conformed(case.model, flow)
         if not (ran := engine.run(feed)).passed:
             return EngineCheck(problem=ran.complaints[0].text)
@@ -74,7 +74,7 @@ def check_engine(case: Case, engine: Session, flows: Sequence[Values], target: T
     return EngineCheck(worst, runs)
 
 
-def is_within_profile(case: Case, flow: Values) -> bool:
+def _within_profile(case: Case, flow: Values) -> bool:
     shapes = {name: value.shape for name, value in flow.items()}
     return any(profile.holds(shapes, case.values_of(flow)) for profile in case.space.profiles)
 

@@ -60,7 +60,7 @@ def quantize(
         min_agreement: The agreement that the result must have. By default trtlab aims for 0.99, but keeps 70% of
             the multiply-adds in 8 bits; and with a calibration cache it leaves no layer out.
         samples: How many samples to use, 200 by default.
-        simulate: Leave the GPU out.
+        simulate: Judge the simulation, and not the engine, even on a GPU. The model is still built.
 
     Returns:
         A ``Quantization``. Its ``case`` is the quantized model, and its ``metrics`` give the agreement.

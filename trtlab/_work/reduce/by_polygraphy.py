@@ -62,7 +62,7 @@ class PolygraphyReduction:
     def _judge(self, case: Case, fresh: bool = False) -> Verdict:
         verdict: Verdict = "other"
         for _ in range(self._repeat):
-            if (verdict := self._failure.judge(case, fresh)) == "same":
+            if (verdict := self._failure.judge(case.uncached(), fresh)) == "same":
                 break
         return verdict
 

@@ -169,7 +169,7 @@ def _side_by_side(case: Case, target: TargetInfo) -> Iterator[Finding]:
         progress.report("Building one engine for each of min, opt and max")
         engines = [(engine, at) for at in fixed if (engine := first.beside(at)).build().passed]
         for engine, at in engines * 2:
-            if engine.usable and not (outcome := engine.run(at.inputs)).passed and attempt(at).passed:
+            if engine.usable and not (outcome := engine.run(at.inputs)).passed and attempt(at.uncached()).passed:
                 detail = f"The engine for {dict(at.shapes)} fails only beside the others.\n"
                 detail += f"{target.name}: {outcome.complaints[0].text}"
                 yield rule("engines-interfere").finding("observed", detail)
