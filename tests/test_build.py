@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from support import DECODE, PREFILL, by_rule, decoder, shape_flags
+from support import DECODE, PREFILL, blamed, by_rule, decoder, shape_flags, text_model
 
 import trtlab
 from trtlab._graph.loading import ENGINE_MAGICS
@@ -60,6 +60,12 @@ def test_the_parts_of_a_split_are_found_and_chained(tmp_path):
 def test_an_engine_for_another_release_is_said_to_be(tmp_path):
     result = trtlab.build(trtlab.load(trtlab.example("classifier"), release="8.6"), tmp_path / "m.engine")
     assert result.engines and "will not load on TensorRT 8.6" in str(result) and "Not run" in str(result)
+
+
+def test_what_is_predicted_to_fail_on_the_other_release_is_a_warning(tmp_path):
+    model = text_model("g (float[4] x) => (float[4] y) { [gelu] y = Gelu(x) }", 20)
+    result = trtlab.build(trtlab.load(model, release="8.6"), tmp_path / "m.engine")
+    assert result.engines and "gelu" in blamed(result, "warning")
 
 
 def test_the_model_is_not_replaced(tmp_path):

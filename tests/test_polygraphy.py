@@ -127,6 +127,22 @@ def test_an_infinite_product_is_not_blamed_on_a_value_that_rounded_to_zero():
     assert (error.rule, error.nodes) == ("overflow", ("product",))
 
 
+def test_saved_outputs_are_found_in_their_folder_and_reported_from_their_machine(cli):
+    run = cli("compare", CASES / "gridsample-5d" / "model.onnx", "--outputs", FROM_A_GPU / "gridsample-5d")
+    assert "goes wrong at /model.3/GridSample" in run.out and "--target TARGET" in " ".join(run.out.split())
+    assert "saved-from-another-run" not in run.out
+
+
+def test_a_file_that_does_not_fit_the_inputs_or_the_precision_is_doubted():
+    feed, tensors = faulty()
+    save(tensors)
+    other = trtlab.compare(trtlab.load("m.onnx", inputs={"x": -feed["x"]}), outputs="outputs.json")
+    assert "Other inputs" in by_rule(other)["saved-from-another-run"].message
+    case = trtlab.load(CASES / "fp16-layernorm-pow" / "model.onnx", precision="fp32")
+    wide = trtlab.compare(case, outputs=FROM_A_GPU / "fp16-layernorm-pow")
+    assert "given as fp32" in by_rule(wide)["saved-from-another-run"].message
+
+
 def test_trtexecs_export_names_no_single_node_and_says_how_to_get_one():
     feed, tensors = faulty()
     values = ", ".join(["-nan", "inf", *(f"{value:g}" for value in tensors["y"].reshape(-1)[2:])])

@@ -111,7 +111,7 @@ def test_a_deepstream_config_states_the_preprocessing(tmp_path):
 @pytest.mark.parametrize(
     ("preprocess", "words"),
     [
-        ("imagnet", "nor one of the recipes"),
+        ("imagnet", "or one of these recipes"),
         ("colour=red", "no key 'colour'"),
         ("std=0", "std cannot be"),
         ("scale=1/0", "zero"),

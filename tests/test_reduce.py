@@ -182,3 +182,8 @@ def test_a_fault_among_many_like_blocks_is_found_without_halving():
     result = trtlab.reduce(vocoder(30, faulty_block=17))
     first = next(step for step in result.steps if step.accepted)
     assert (first.move, len(result.nodes)) == ("keep one of each kind", 4) and first.nodes < 50
+
+
+def test_a_failure_only_in_a_guessed_range_is_told_how_to_reduce():
+    with pytest.raises(trtlab.TrtlabError, match="give the range yourself"):
+        trtlab.reduce(CASES / "reshape-batch-at-max" / "model.onnx")

@@ -163,15 +163,15 @@ def test_a_split_and_a_single_model_remove_each_other(cli):
     cli("fix", "m.onnx", "-o", "out.7.onnx")
     run = cli(*split)
     assert names("out*.onnx") == ["out.1.onnx", "out.2.onnx", "out.7.onnx"] and not names("out.[ti]*")
-    assert "earlier run: out.onnx" in run.err and "Not from this run: out.7.onnx" in run.err
-    assert "Not from this run: out.2.onnx" in cli("fix", "out.1.onnx", "-o", "out.onnx").err
+    assert "earlier run: out.onnx" in run.err and "not written now: out.7.onnx" in run.err
+    assert "not written now: out.2.onnx" in cli("fix", "out.1.onnx", "-o", "out.onnx").err
     run = cli("fix", "m.onnx", "-o", "out.onnx")
     assert names("out*.onnx") == ["out.7.onnx", "out.onnx"] and not names("out.[12].*") and "out.2.onnx" in run.err
 
 
 def test_a_run_that_writes_nothing_names_the_earlier_model(cli):
     Path("out.onnx").write_text("old")
-    assert "Not from this run: out.onnx" in cli("fix", "bad.onnx", "-o", "out.onnx").err
+    assert "not written now: out.onnx" in cli("fix", "bad.onnx", "-o", "out.onnx").err
     assert Path("out.onnx").read_text() == "old"
 
 
@@ -182,7 +182,7 @@ def test_earlier_external_data_is_named_and_kept(capsys, monkeypatch):
         trtlab.load("big.onnx").save("out.onnx")
     assert trtlab.load("out.onnx").to_onnx() == trtlab.load("big.onnx").to_onnx()
     trtlab.load("m.onnx").save("out.onnx")
-    assert "Not from this run: out.onnx.data" in capsys.readouterr().err and Path("out.onnx.data").exists()
+    assert "not written now: out.onnx.data" in capsys.readouterr().err and Path("out.onnx.data").exists()
 
 
 def test_a_plain_report_removes_the_names_of_an_anonymized_one(cli):
@@ -251,6 +251,7 @@ def test_numpy_files_that_lie_or_are_empty_are_refused(cli):
 
 #: These write only into the scratch folder, or into a partial file that the writer gave them.
 MAY_WRITE = {
+    "file_store.py",
     "writing.py",
     "leftovers.py",
     "weights.py",

@@ -132,7 +132,7 @@ class Writer:
             "Replaced": replaced,
             "Replaced the link, and not the file that it led to": links,
             "Removed, as left from an earlier run": removed,
-            "Not from this run": left,
+            "Left from an earlier run, and not written now": left,
         }
         return [f"{what}: {listing(paths, 30)}" for what, paths in told.items() if paths]
 

@@ -86,7 +86,8 @@ def _runs_in(path: Path) -> list[SavedRun]:
         return [SavedRun(str(runner), [_outputs(each) for each in samples]) for runner, samples in content["lst"]]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(
-            f"{path} is not what Polygraphy's --save-outputs or trtexec's --exportOutput writes ({error!r}). "
+            f"{path} is not what Polygraphy's --save-outputs or trtexec's --exportOutput writes "
+            f"({f'it lacks {error}' if isinstance(error, KeyError) else error}). "
             "A file of --save-inputs goes with --inputs."
         ) from None
 

@@ -43,7 +43,8 @@ class Affected:
         title, cause, advice = (text.replace("{op}", form.op) for text in (fact.title, fact.cause, fact.advice))
         known_by = "Measured on this release." if self.is_measured else f"Read, not run: {fact.source}."
         later = (
-            self.trips and f"Read that way, the model does not fit together: expect an error at or near {self.trips}."
+            self.trips
+            and f"Read that way, the whole model does not fit together: expect an error at or near {self.trips}."
         )
         detail = "\n".join(filter(None, [later, known_by, where_it_works(form)]))
         finding = rule(_RULES[self.effect]).finding(

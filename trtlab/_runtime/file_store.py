@@ -71,6 +71,9 @@ class StoredFile:
             if written := stamp(self._file):
                 keep_record(self.key, [written, notes])
 
+    def keep_bytes(self, content: bytes, notes: Mapping[str, Any]) -> None:
+        self.keep(len(content), lambda path: path.write_bytes(content), notes)
+
     def keep_failure(self, notes: Mapping[str, Any]) -> None:
         keep_record(self.key, [None, notes])
 

@@ -2,7 +2,6 @@
 
 import io
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -29,11 +28,8 @@ def recall_or_run(model: Model, feed: Feed, timeout: float) -> dict[str, Array]:
     size = sum(value.nbytes for value in values.values())
     # NumPy's format would pickle strings, and loses the types that NumPy lacks.
     is_plain = all(value.dtype.isbuiltin == 1 and value.dtype.kind != "O" for value in values.values())
-
-    def write(path: Path) -> None:
-        with path.open("wb") as file:
-            np.savez(file, *values.values())
-
     if is_plain and size <= _MAX_BYTES and time.monotonic() - started > _WORTH_KEEPING_SECONDS:
-        stored.keep(size, write, {"names": list(values)})
+        # Not compressed, which would take longer than the run did.
+        np.savez(buffer := io.BytesIO(), *values.values())
+        stored.keep_bytes(buffer.getvalue(), {"names": list(values)})
     return values

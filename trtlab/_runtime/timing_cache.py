@@ -28,4 +28,4 @@ class TimingCache:
             if len(content) > _MAX_BYTES:
                 self._stored.forget()
             else:
-                self._stored.keep(len(content), lambda path: path.write_bytes(content), {})
+                self._stored.keep_bytes(content, {})

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from trtlab._base import progress
 from trtlab._base.errors import InputError
 from trtlab._base.wording import counted, listing
 from trtlab._formats.data.recipes import Recipe
 from trtlab._formats.data.sizes import Sizes
 from trtlab._formats.data.stream import Sample, Stream, batched
 from trtlab._graph.weights import Array
+from trtlab._settings.spelling import spell
 
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 _USUAL_SIDE = 224
@@ -51,6 +53,8 @@ class PictureInput:
         if not kind.is_float and (recipe.scale, set(recipe.mean), set(recipe.std)) != (1, {0}, {1}):
             raise InputError(f"{name!r} is {kind}, so it takes the pixels as they are. Use `--preprocess raw`.")
         size = tuple(side or own for side, own in zip(sides, wanted, strict=True))
+        if recipe.size and size != wanted:
+            progress.notify(f"The pictures for {name} must be {spell(size)}, so the size {spell(wanted)} is not used.")
         batch = sizes.batch(name) if len(dims) == 4 else None
         return cls(name, recipe.model_copy(update={"size": size}), kind.dtype, channels, channels_last, batch)
 

@@ -112,7 +112,8 @@ def stated_keys(given: Any) -> dict[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(
-            f"The preprocessing {text!r} is no file and no KEY=VALUE, nor one of the recipes: {listing(NAMED, 20)}."
+            f"The preprocessing {text!r} is unknown. "
+            f"Give a file, KEY=VALUE, or one of these recipes: {listing(NAMED, 20)}."
         )
     return {key.strip().lower(): value.strip()}
 

@@ -35,7 +35,7 @@ def show(settings: dict[str, Any], model: Model, as_json: Json = False) -> None:
     )
 
 
-def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False) -> None:
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete everything in the cache.")] = False) -> None:
     """Show where verdicts and engines are cached, or delete them."""
     from trtlab._runtime import cache as verdicts
     from trtlab._runtime import file_store

@@ -106,9 +106,11 @@ def build(case: CaseLike | Repair | Sequence[CaseLike], output: PathLike) -> Bui
         # Whatever release the user deploys on, this library is the one that must take the model.
         diagnoses = [diagnose(each.with_options(release=None)) for each in given]
         cases = tuple(diagnosis.case for diagnosis in diagnoses)
-        warnings = [*_other_release(given[0], target), *unusable_types(cases)]
-        findings = merged([*(found for each in diagnoses for found in each.findings), *warnings])
-        fails = any(each.severity == "error" for each in findings)
+        fails = any(each.errors for each in diagnoses)
+        elsewhere = () if fails else (found for each in given for found in _other_release(each, target))
+        findings = merged(
+            [*(found for each in diagnoses for found in each.findings), *elsewhere, *unusable_types(cases)]
+        )
         chain = Chain(cases, _first_inputs(cases)) if len(cases) > 1 and not target.cannot_run and not fails else None
         built = [] if fails else [_built(each, target, chain) for each in cases]
     cached = any(each.cached or each.cached_build for each in diagnoses)
@@ -150,6 +152,9 @@ def _cases(source: CaseLike | Repair | Sequence[CaseLike]) -> list[Case]:
 def _other_release(case: Case, target: TargetInfo) -> Iterator[Finding]:
     if case.deployed not in (None, target.release):
         yield rule("engine-for-another-release").finding("predicted", library=str(case.deployed))
+        # They do not stop this library from building, but the user will meet them next.
+        predicted = (error for error in diagnose(case).errors if error.evidence == "predicted")
+        yield from (error.changed(severity="warning") for error in predicted)
 
 
 class _BuiltEngine(NamedTuple):

@@ -36,6 +36,7 @@ from trtlab._work.compare.comparison import Comparison, TensorRow
 from trtlab._work.compare.culprit import find_culprit
 from trtlab._work.compare.export import export_findings
 from trtlab._work.compare.outputs import random_tensors, wrong_outputs
+from trtlab._work.compare.quantized import QUANTIZED_OPS
 from trtlab._work.compare.samples import (
     has_nan,
     is_among,
@@ -44,7 +45,7 @@ from trtlab._work.compare.samples import (
     with_hidden_nan,
     with_valid_inputs,
 )
-from trtlab._work.compare.saved import saved_subject, saving, saving_command
+from trtlab._work.compare.saved import Saved, saved_subject, saving, saving_command, with_doubts
 from trtlab._work.compare.scan import TensorScan, comparable_tensors
 from trtlab._work.compare.screening import Screening, screen
 from trtlab._work.compare.tolerance import tolerance_for
@@ -100,7 +101,7 @@ def compare(
     """
     case, budget = as_case(case), parse_bytes(memory, "memory budget")
     if samples is not None and samples < 1:
-        raise InputError(f"The number of samples is 1 or more, not {samples}.")
+        raise InputError(f"The number of samples must be at least 1, not {samples}.")
     task, functions, notes = Task.of(metric, min_agreement), compare_functions(compare_func), list[Finding]()
     with progress.shown():
         try:
@@ -146,8 +147,16 @@ def _with_tolerance(findings: Sequence[Finding], tolerance: float) -> tuple[Find
 
 def _nothing_to_compare(blank: Comparison, simulate: bool) -> Comparison:
     why = [] if simulate else [str(target_of(blank.case).cannot_run)]
-    lines = [*why, "Or run this on a machine that has one, and give its file to --outputs:", saving_command(blank.case)]
+    lines = [
+        *why,
+        "Or run Polygraphy on a machine with a GPU, and give its outputs.json to --outputs.",
+        saving_command(blank.case),
+    ]
     finding = rule("nothing-to-simulate").finding("predicted", "\n".join(lines))
+    if blank.case.model.op_types & QUANTIZED_OPS:
+        finding = finding.changed(
+            remedy="Give this quantized model's float original with --against, or run this on a GPU."
+        )
     return replace(blank, findings=merged([finding, *blank.findings]))
 
 
@@ -247,7 +256,8 @@ def _compare(result: Comparison, budget: int, task: Task | None, first_label: st
             culprit = find_culprit(scan)
             symptoms = "; ".join(f"{name} has {found}" for name, found in list(wrong.items())[:4])
             place = f"On {first_label}, the" if first_label and not sample else "The"
-            findings.insert(0, _weighed(culprit.noting(f"{place} output {symptoms}."), wrong, score))
+            culprit = _weighed(culprit.noting(f"{place} output {symptoms}."), wrong, score)
+            findings[:0] = with_doubts(culprit, scan) if isinstance(subject, Saved) else [culprit]
     except KeyboardInterrupt:
         findings += [rule("wrong-output").finding(subject.evidence, tensors=wrong)] * bool(wrong)
         findings.append(rule("interrupted").finding(subject.evidence))

@@ -18,11 +18,12 @@ from trtlab._formats.equivalents import Equivalents
 from trtlab._formats.polygraphy_files import SavedRun, inputs_json, read_runs, results_json
 from trtlab._knowledge.catalog import rule
 from trtlab._knowledge.findings import Evidence, Finding
+from trtlab._knowledge.steps import NextStep
 from trtlab._runtime.metrics import difference
 from trtlab._work.compare.backends import Backend, Reference, TensorReader, Values, narrow_format
 from trtlab._work.compare.outputs import random_tensors
 from trtlab._work.compare.samples import is_among
-from trtlab._work.compare.scan import comparable_tensors, tensor_bytes
+from trtlab._work.compare.scan import TensorScan, comparable_tensors, tensor_bytes
 
 #: Two releases of ONNX Runtime on the same inputs are closer than this.
 _SAME_INPUTS = 0.01
@@ -40,7 +41,8 @@ class Saved(Backend):
 
     @property
     def label(self) -> str:
-        return f"{self.run.runner} in {self.file}"
+        is_an_engine = self.run.runner.startswith("trt-runner")
+        return f"{'the results' if is_an_engine else self.run.runner} in {self.file}"
 
     @property
     def tensors(self) -> set[str]:
@@ -64,6 +66,8 @@ class Saved(Backend):
 def saved_subject(case: Case, source: PathLike, most: int | None) -> tuple[Saved, list[Finding]]:
     """Its case has the inputs that were saved, and the precision that the values show."""
     path = expanded(source)
+    if (path / "outputs.json").is_file():  # The folder in which the command that trtlab prints was run.
+        path /= "outputs.json"
     with recording_sources() as sources:
         runs = read_runs(path)
     run = next((each for each in runs if not each.runner.startswith("onnxrt")), runs[0])
@@ -83,15 +87,34 @@ def saved_subject(case: Case, source: PathLike, most: int | None) -> tuple[Saved
         raise InputError(f"In {path}, sample {odd[0]} has other tensors than the first.")
     _check_inputs(case, feeds[0], runs, path)
     lines = [f"It holds {len(samples[0]):,} of the model's {counted(len(graph.producer), 'tensor')}."]
-    if case.settings.origin("precision") == "default" and not narrow_format(case) and _is_fp16(samples[0]):
-        case = case.evolve(precision="fp16")
-        lines.append("Its values are those of FP16, so that is taken as the precision.")
+    doubts = []
+    if not narrow_format(case) and _is_fp16(samples[0]):
+        if case.settings.origin("precision") == "default":
+            case = case.evolve(precision="fp16")
+            lines.append("Its values are those of FP16, so that is taken as the precision.")
+        else:
+            detail = f"Its values are those of FP16, but the precision is given as {case.precision}."
+            doubts.append(rule("saved-from-another-run").finding("predicted", detail))
     evidence: Evidence = "simulated" if run.runner.startswith(_SIMULATED_RUNNERS) else "observed"
     note = rule("saved-outputs").finding(evidence, "\n".join(lines))
     return Saved(case, feeds, evidence, None, SavedRun(run.runner, samples), path.name), [
         note,
+        *doubts,
         *_left_out(case, run, runs),
     ]
+
+
+def with_doubts(culprit: Finding, scan: TensorScan) -> list[Finding]:
+    """The culprit in saved outputs, whose next step needs the machine that made them; and why it may be none."""
+    if (step := culprit.next_step) and step.command in ("reduce", "report"):
+        sentence = "With the machine that made the file as the target: {call}"
+        culprit = culprit.changed(next_step=NextStep(step.command, (*step.options, ("target", "TARGET")), sentence))
+    if culprit.rule != "wrong-kernel" or any(map(scan.sources, culprit.tensors)):
+        return [culprit]
+    detail = (
+        f"The error starts at {culprit.nodes[0]}, which reads the model's inputs. Other inputs would look the same."
+    )
+    return [culprit, rule("saved-from-another-run").finding("predicted", detail)]
 
 
 def _left_out(case: Case, run: SavedRun, runs: Sequence[SavedRun]) -> Iterator[Finding]:
@@ -106,9 +129,8 @@ def saving_command(case: Case) -> str:
     command = Equivalents(case, case.deployed).saving()["polygraphy"]
     if not case.samples:
         return command
-    return (
-        f"`--save-outputs fed.json` here writes your data as fed.inputs.json.\n{command} --load-inputs fed.inputs.json"
-    )
+    first = "First add `--save-outputs fed.json` here, and copy the fed.inputs.json that it writes to that machine."
+    return f"{first}\n{command} --load-inputs fed.inputs.json"
 
 
 def _inputs_path(outputs: Path) -> Path:

@@ -66,7 +66,7 @@ class Prediction:
                 return Stage(name, "failed", detail, is_predicted=True)
             if at < first and name in ("parse", "build") and was_tried:
                 return Stage(name, "passed", detail, is_predicted=True)
-            return Stage(name, "not run", f"{self.release} is not the library here.")
+            return Stage(name, "not run", f"{self.release} was not run here.")
 
         return (seen[0], *(stage(at, name) for at, name in enumerate(STAGES) if at))
 

@@ -40,7 +40,7 @@ class SizeCheck:
         """``case`` is the one that was built in the end, whose ranges may be narrower."""
         if self._early and case.ranges() == self._case.ranges():
             while not wait([self._early], 0.05).done:
-                progress.report("Trying other sizes")
+                progress.report("Checking other input shapes")
             return self._early.result()
         self.close()
         return _sweep(case, on_engine) if builds or self._is_small else []

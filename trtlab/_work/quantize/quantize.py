@@ -70,7 +70,7 @@ def quantize(
     path, task = output_path(case, output), Task.of(metric, min_agreement, is_needed=True)
     chosen = _format(case, to)
     if samples is not None and samples < 2:
-        raise InputError(f"The number of samples is 2 or more, not {samples}.")
+        raise InputError(f"The number of samples must be at least 2, not {samples}.")
     if not case.samples and not case.settings.calibration_cache:
         raise InputError(
             "Calibration needs real data, since random numbers have other ranges. Give pictures, text, sound or "
@@ -160,7 +160,7 @@ def _searched(
         return cast(TaskScore, own.score())
 
     def share(count: int) -> float:
-        return sum(row.share for row in ranking if row not in order[:count])
+        return min(sum(row.share for row in ranking if row not in order[:count]), 1.0)
 
     count, scores = fewest(len(order), score_of, USUAL_TARGET if target is None else target)
     kept = {row.node for row in order[:count]} | {layer.node for layer in layers if layer.data not in ranges}

@@ -133,7 +133,11 @@ def _wrong_numbers(subject: Backend, tolerance: float | None) -> Witness | None:
     failure = WrongOutput(subject.target, tolerance_for([subject], tolerance))
     if failure.judge(case) != "same":
         return None
-    return Witness(rule("wrong-output").finding(subject.evidence), failure, Cutter(case))
+    finding = rule("wrong-output").finding(subject.evidence)
+    if subject.target is None:
+        cause = "No engine was run. Rounding to this precision is enough to make the output wrong."
+        finding = finding.changed(headline="The simulated output differs from ONNX Runtime's in FP32", cause=cause)
+    return Witness(finding, failure, Cutter(case))
 
 
 def _beyond(tolerance: float, case: Case, wanted: Finding | str | None) -> tuple[TargetInfo | None, Witness]:
@@ -163,6 +167,10 @@ def confirm(
         if diagnosis.errors:
             raise TrtlabError(f"There is nothing to reduce: {' '.join(diagnosis.errors[0].message.splitlines())}")
         skipped = f" The stages that could not run here: {listing(diagnosis.not_run)}." if diagnosis.not_run else ""
+        if case.space.guesses_shapes and any(rule(each.rule).by_size for each in diagnosis.findings):
+            skipped += (
+                " It fails at some sizes in the range that trtlab guessed. To reduce that, give the range yourself."
+            )
         raise TrtlabError(
             f"{case.model.name} does not fail on {diagnosis.target}, so there is nothing to reduce.{skipped}"
         )

@@ -18,7 +18,7 @@ def _build(result: Build) -> Page:
         findings,
         *cached,
         *(block for case in result.cases for block in shape_blocks(case)),
-        Paragraph("This script needs only NumPy and that TensorRT, and is yours to change:"),
+        Paragraph("Run the engine with this script, which needs only NumPy and the same TensorRT:"),
         Code(command_line(["python", str(result.script), str(result.inputs), "outputs.npz"])),
     ]
     if any(finding.rule == "engine-for-another-release" for finding in result.findings):
@@ -30,9 +30,8 @@ def _build(result: Build) -> Page:
 
 def _checked(result: Build) -> str:
     if check := result.check:
-        alone = (
-            f"Against ONNX Runtime, on {counted(check.runs, 'run')}, to a relative error of {check.relative_error:.2g}."
-        )
+        runs = counted(check.runs, "run")
+        alone = f"Against ONNX Runtime, on {runs}, with a relative error of {check.relative_error:.2g} at most."
         if check.chained_error is not None:
             return f"{alone} With each engine fed by the one before, the error is {check.chained_error:.2g}."
         return f"{alone} Each engine was checked by itself." if len(result.engines) > 1 else alone

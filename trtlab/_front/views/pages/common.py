@@ -103,7 +103,7 @@ def written(path: Path | None) -> list[Block]:
     if path is None:
         return []
     beside = f"{settings_path(path).name} and {inputs_path(path).name}"
-    return [Paragraph(f"Wrote {path}. Beside it, {beside} let any trtlab command repeat the case with no flags.")]
+    return [Paragraph(f"Wrote {path}. Its shapes, options and inputs are in {beside}, which trtlab reads with it.")]
 
 
 @functools.singledispatch

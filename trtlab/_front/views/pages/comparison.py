@@ -73,8 +73,8 @@ def summary(result: Comparison) -> Page:
     whose = "" if other.digest == result.case.model.digest else f", running {other.name}"
     blocks: list[Block] = [
         Paragraph(
-            f"Compared {result.subject.label} with {result.reference.label}{whose}, on {samples}, "
-            f"to a relative error of {result.tolerance:g}."
+            f"Compared {result.subject.label} with {result.reference.label}{whose}, on {samples}. "
+            f"The tolerance is a relative error of {result.tolerance:g}."
         ),
         Badges([(result.subject.evidence, "plain"), *badges]),
         *_second_opinion(result),
@@ -91,9 +91,9 @@ def _second_opinion(result: Comparison) -> list[Block]:
         return []
     failing = [row for row in result.tensors if row.polygraphy is False]
     outputs = [row.name for row in failing if row.name in result.case.model.graph.outputs]
-    text = f"Polygraphy ({result.compare_func.label}) fails {len(failing):,} of {len(result.tensors):,} tensors"
-    first = f", first {failing[0].name}, and of the outputs {listing(outputs, 4) or 'none'}" if failing else ""
-    return [Paragraph(f"{text}{first}. That does not decide the verdict.")]
+    text = f"{len(failing):,} of {len(result.tensors):,} tensors fail Polygraphy's check ({result.compare_func.label})."
+    first = f" The first is {failing[0].name}. Failing outputs: {listing(outputs, 4) or 'none'}." if failing else ""
+    return [Paragraph(f"{text}{first} That does not decide the verdict.")]
 
 
 def _verdict(result: Comparison, changes: bool) -> str:

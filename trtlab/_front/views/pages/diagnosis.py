@@ -47,7 +47,9 @@ def _release_row(result: Diagnosis) -> list[Block]:
         for name, each in result.releases.items()
         if each.basis != "observed" and not name.startswith("rtx")
     ]
-    return [Badges(badges, "Predicted:")] if badges else []
+    is_unexplained = result.ok and any(tone == "bad" for _, tone in badges)
+    hint = [Paragraph("Give a release with --release to see why.")] if is_unexplained else []
+    return [Badges(badges, "Predicted:"), *hint] if badges else []
 
 
 def _cache_note(result: Diagnosis) -> list[Block]:

@@ -69,7 +69,11 @@ def _build_badge(result: Quantization) -> tuple[str, Tone]:
 
 def _facts(result: Quantization) -> list[tuple[str, str]]:
     stream, layers = result.original.stream, {row.node for row in result.sensitivity}.union(result.kept_float)
-    source = f"{counted(result.calibrated_on, 'sample')}, none of which judged" if result.calibrated_on else "The cache"
+    source = (
+        f"{counted(result.calibrated_on, 'sample')}. Others were used to judge the result."
+        if result.calibrated_on
+        else "The cache"
+    )
     facts = [("Data", stream.description)] if stream else []
     facts += [
         ("Scales from", source),
@@ -93,5 +97,5 @@ def _layers(result: Quantization) -> Table:
         )
         for row in result.sensitivity
     ]
-    table = Table(("Most sensitive", "Operator", "Error alone", "Work", "Runs in"), rows, _LAYERS_SHOWN)
+    table = Table(("Most sensitive", "Operator", "Error by itself", "Multiply-adds", "Runs in"), rows, _LAYERS_SHOWN)
     return with_sources(table, [Source(row.node, row.module, row.file, row.line) for row in result.sensitivity])

@@ -21,8 +21,8 @@ def _commands(commands: Sequence[str]) -> list[Block]:
     if not commands:
         return []
     asks = any("debug reduce" in command for command in commands)
-    answer = " With no `--check`, Polygraphy asks whether each candidate fails, and trtlab answered." if asks else ""
-    return [Paragraph(f"These ran in a scratch folder.{answer}"), Code("\n".join(commands))]
+    answer = " It told `debug reduce` whether each candidate failed, so there is no `--check`." if asks else ""
+    return [Paragraph(f"trtlab ran these commands in a temporary folder.{answer}"), Code("\n".join(commands))]
 
 
 @page.register
@@ -41,10 +41,10 @@ def _reduction(result: Reduction) -> Page:
     blocks: list[Block] = [
         Badges(
             [
-                ("no single node can go", "good")
+                ("minimal: every node is needed", "good")
                 if result.minimal
                 else ("may not be minimal" if result.commands else "not minimal", "warn"),
-                ("by the release's facts alone", "warn") if is_predicted else verified,
+                ("predicted: that release was not run", "warn") if is_predicted else verified,
                 (f"{counted(result.trials, 'trial')}{cached}, {result.seconds:.1f} s", "plain"),
             ]
         ),
@@ -55,6 +55,7 @@ def _reduction(result: Reduction) -> Page:
         *shape_blocks(result.case),
         *written(result.path),
         *_commands(result.commands),
+        *([Paragraph("Without --method, trtlab may get further.")] if result.commands and not result.minimal else []),
         Fold(
             "The search",
             [figure("reduction.search", result), Table(("Trial", "Step", "Nodes left", "Removed"), accepted, 200)],

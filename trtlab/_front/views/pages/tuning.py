@@ -39,5 +39,6 @@ def _tuning(result: Tuning) -> Page:
         *written(result.path),
     ]
     verb = "needs" if result.minimal else "keeps"
-    title = f"{model.name} {verb} FP32 in {len(result.kept_fp32)} of {counted(model.node_count, 'node')}, beside {low}"
+    nodes = counted(model.node_count, "node")
+    title = f"{model.name} {verb} FP32 in {len(result.kept_fp32)} of {nodes}, and the rest can use {low}"
     return Page(title, "good" if result.ok else "bad", [checked, *blocks])
