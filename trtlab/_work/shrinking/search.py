@@ -78,7 +78,8 @@ def search(cutter: Cutter, trials: Trials, keep: Collection[int] | None = None) 
         if not problem.try_at_level_0(_shrink):
             _shrink(problem)
         found.minimal = True
-        if not found.flaky and trials.repeat == 1 and (flaky := _flakiness(problem)):
+        # The parser and the catalog give the same answer each time.
+        if trials.repeat == 1 and not trials.failure.quick and (flaky := _flakiness(problem)):
             # Enough repeats that a failing candidate slips through about once in a thousand.
             found.flaky, found.minimal = flaky, False
             trials.repeat = min(40, round(7 * flaky[1] / max(flaky[0], 1)))
